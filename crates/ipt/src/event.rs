@@ -1,6 +1,9 @@
 //! What `pt_event` holds.
 
-use unspool_flow::{ControlFlowCause, EventKind, Isa};
+use unspool_flow::engine::Outcomes;
+use unspool_flow::{EventKind, Isa, Marker};
+use unspool_pt::signal::{Anchor, is_far_branch};
+use unspool_pt::walk::Goal;
 
 use crate::Stamp;
 
@@ -83,11 +86,28 @@ impl Event {
         self.status_update && matches!(self.kind, Kind::Enabled { .. } | Kind::Disabled)
     }
 
-    /// Whether a far branch instruction does it.
-    pub(crate) fn is_far_branch(&self) -> bool {
-        use ControlFlowCause::*;
-        let Kind::Other(EventKind::ControlFlow { cause, .. }) = self.kind else { return false };
-        matches!(cause, InterruptReturn | UserInterruptReturn | SystemManagementReturn | VmEntry | SystemCall)
+    /// Whether no caller of the query, instruction or block decoder sees it.
+    pub(crate) fn is_hidden(&self) -> bool {
+        self.restates_tracing() || self.kind == Kind::Waypoint
+    }
+
+    /// What it asks of flow.
+    pub(crate) fn goal(&self) -> Goal {
+        Goal::Event(match (self.kind, self.ip) {
+            (Kind::Tnt { bits, count }, _) => return Goal::Outcomes(Outcomes::new(bits, count.into())),
+            (Kind::Tip, to) => return Goal::Target(to),
+            (Kind::Disabled, to) => return Goal::Disable(to),
+            (Kind::AsyncDisabled { at }, to) => return Goal::Suspend { at, to },
+            (Kind::Tsx { aborted: true, .. }, Some(ip)) => return Goal::Abort(ip),
+            (Kind::Paging { asynchronous: false, .. }, _) => Anchor::Marked(Marker::PageTable, None),
+            (Kind::Vmcs { asynchronous: false, .. }, _) => Anchor::Marked(Marker::VirtualMachine, None),
+            (Kind::PtWrite { .. }, ip) => Anchor::Marked(Marker::SoftwareWrite, ip),
+            (Kind::Trigger { instructions: Some(count), .. }, ip) => Anchor::Before(ip, count),
+            (Kind::Other(EventKind::ControlFlow { cause, .. }), ip) if is_far_branch(cause) => {
+                Anchor::FarBranch(ip)
+            }
+            _ => self.place().map_or(Anchor::Here, |place| Anchor::Before(Some(place), 0)),
+        })
     }
 
     /// The address that flow must reach for this to happen, if the trace gives one.

@@ -1,5 +1,7 @@
 //! The two decoders that need no code.
 
+use unspool_pt::walk::Goal;
+
 use crate::stream::{Head, Stream};
 use crate::{Config, Event, Kind, Result, Seek, Stamp, Status};
 
@@ -81,12 +83,22 @@ impl<'a> QueryDecoder<'a> {
 
     /// Whether the next conditional branch is taken.
     pub fn outcome(&mut self) -> Result<(bool, Result<Status>)> {
-        Ok((self.stream.take_outcome()?, self.status(false)))
+        let Goal::Outcomes(outcomes) = &mut self.stream.goal else { return Err(self.stream.refusal()) };
+        let taken = outcomes.pop() == Some(true);
+        self.stream.took_branch();
+        Ok((taken, self.status(false)))
     }
 
     /// Where the next indirect branch leads.
     pub fn target(&mut self) -> Result<(Option<u64>, Result<Status>)> {
-        let to = self.stream.take_target()?;
+        let to = match self.stream.goal {
+            Goal::Target(to) => {
+                self.stream.advance();
+                to
+            }
+            Goal::Outcomes(_) => self.stream.take_deferred_target()?,
+            _ => return Err(self.stream.refusal()),
+        };
         Ok((to, self.status(to.is_none())))
     }
 
@@ -98,11 +110,7 @@ impl<'a> QueryDecoder<'a> {
     }
 
     fn status(&mut self, ip_suppressed: bool) -> Result<Status> {
-        while self
-            .stream
-            .event()
-            .is_some_and(|event| event.restates_tracing() || event.kind == Kind::Waypoint)
-        {
+        while self.stream.event().is_some_and(Event::is_hidden) {
             self.stream.skip();
         }
         self.stream.check()?;

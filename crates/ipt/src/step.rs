@@ -1,8 +1,8 @@
-//! What the walk needs to know of an instruction.
+//! An instruction under libipt's name for its kind.
 
-use unspool_flow::engine::{Exit, Needs, Rules};
+use unspool_flow::engine::{Needs, Straight};
 use unspool_flow::{BranchKind, Effect, Marker};
-use unspool_pt::PtRules;
+use unspool_pt::walk::{PtRules, Turn};
 
 pub(crate) const RULES: PtRules = PtRules { return_compression: true };
 
@@ -47,32 +47,20 @@ impl From<Effect> for Class {
 /// An instruction that has run, of which it is not yet known where it led.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Step {
-    pub(crate) ip: u64,
-    pub(crate) end: u64,
-    /// Where it leads if it is a direct branch that is taken, or else its end.
-    pub(crate) successor: u64,
+    pub(crate) turn: Turn,
     pub(crate) class: Class,
-    pub(crate) exit: Exit,
+}
+
+impl From<&Straight> for Step {
+    #[inline]
+    fn from(straight: &Straight) -> Step {
+        Step { turn: straight.into(), class: straight.effect.into() }
+    }
 }
 
 impl Step {
     #[inline]
-    pub(crate) fn new(ip: u64, end: u64, effect: Effect) -> Step {
-        let successor = if let Effect::Branch { target: Some(target), .. } = effect { target } else { end };
-        Step { ip, end, successor, class: effect.into(), exit: RULES.exit(effect, end) }
-    }
-
-    #[inline]
-    pub(crate) fn is_branch(&self) -> bool {
-        !matches!(self.class, Class::Other | Class::PtWrite)
-    }
-
-    pub(crate) fn is_far(&self) -> bool {
-        matches!(self.class, Class::FarCall | Class::FarReturn | Class::FarJump)
-    }
-
-    #[inline]
     pub(crate) fn needs_trace(&self) -> bool {
-        self.exit.needs != Needs::Nothing
+        self.turn.exit.needs != Needs::Nothing
     }
 }

@@ -37,14 +37,14 @@ mod packets;
 #[doc(hidden)]
 pub mod signal;
 pub mod sync;
+#[doc(hidden)]
+pub mod walk;
 
 pub use builder::TraceBuilder;
 pub use chunk::Chunk;
 pub use clock::{Clock, Timing};
 pub use config::Config;
 pub use decoder::Decoder;
-#[doc(hidden)]
-pub use decoder::rules::PtRules;
 pub use errata::{CpuModel, CpuModelError, Errata, Erratum};
 pub use last_ip::{LastIp, NoIp};
 pub use packet::{Ip, Packet, PacketError};

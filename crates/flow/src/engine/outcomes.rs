@@ -12,6 +12,12 @@ impl Outcomes {
     /// The most that fit.
     pub const CAPACITY: u32 = 63;
 
+    /// The low `count` bits of `bits`, oldest highest. No other bit may be set.
+    #[inline]
+    pub fn new(bits: u64, count: u32) -> Outcomes {
+        Outcomes(1 << count | bits)
+    }
+
     /// From the representation described above; 0 counts as empty.
     #[inline]
     pub fn from_marked(bits: u64) -> Outcomes {

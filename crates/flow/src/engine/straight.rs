@@ -1,7 +1,7 @@
 //! Reading a straight run of instructions from the code.
 
 use super::pointer;
-use crate::{Block, Branch, Code, Effect, GapCause, Instruction, InstructionError, Isa};
+use crate::{Block, Branch, BranchKind, Code, CodeId, Effect, GapCause, Instruction, InstructionError, Isa};
 
 /// How a trace protocol relates to instructions.
 pub trait Rules {
@@ -82,6 +82,20 @@ impl Body {
 }
 
 impl Straight {
+    /// One instruction by itself, for code that must not be read ahead.
+    pub fn single(
+        address: u64,
+        isa: Isa,
+        code: CodeId,
+        instruction: Instruction,
+        rules: &dyn Rules,
+    ) -> Straight {
+        let Instruction { len, effect, switches_isa, .. } = instruction;
+        let mut block = Block::empty(address, isa, code);
+        block.append(len);
+        Straight { block, effect, exit: rules.exit(effect, block.end()), switches_isa }
+    }
+
     pub(super) fn body(&self) -> Body {
         let (lengths, size, count) = self.block.instructions();
         Body { lengths, size, count, effect: self.effect, exit: self.exit, switches_isa: self.switches_isa }
@@ -141,6 +155,15 @@ impl Straight {
             *conditional |= block.instruction_count() <= predicated_until;
         }
         Ok(Straight { block, effect, exit: rules.exit(effect, block.end()), switches_isa })
+    }
+
+    /// What its branch is for, if it has one.
+    #[inline]
+    pub fn branch_kind(&self) -> Option<BranchKind> {
+        match self.effect {
+            Effect::Branch { kind, .. } => Some(kind),
+            _ => None,
+        }
     }
 
     /// The target of its branch, if the code gives it.

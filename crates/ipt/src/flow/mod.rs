@@ -1,17 +1,19 @@
 //! Instructions and blocks, one a call.
 //!
-//! [`walk`] moves through the code, and [`binding`] decides where that must stop for an event.
+//! `unspool-pt`'s [`Walk`] decides what ran and where each event falls. [`blocks`] gives it code and hands out what
+//! ran, and [`events`] stops for the caller at each event.
 
-mod binding;
+mod blocks;
+mod events;
 mod resync;
-mod walk;
 
 use std::sync::Arc;
 
 use unspool_flow::Isa;
-use unspool_flow::engine::{ReturnStack, WalkGuard};
+use unspool_flow::engine::Straight;
+use unspool_pt::Erratum;
+use unspool_pt::walk::{Goal, Program, Walk};
 
-use self::binding::Held;
 use crate::image::Reader;
 use crate::stream::{Head, Stream};
 use crate::{Asid, Class, Config, Event, Image, Result, Seek, Stamp, Status};
@@ -58,24 +60,47 @@ pub struct FlowDecoder<'a> {
 
 #[derive(Default)]
 struct State {
-    /// The next instruction. With tracing off, the one at which it can be expected to resume.
-    ip: u64,
+    /// With tracing off, it stands where tracing can be expected to resume.
+    walk: Walk,
     mode: Option<Isa>,
     enabled: bool,
     speculative: bool,
-    returns: ReturnStack,
-    guard: WalkGuard,
-    /// An instruction that has been reported, but not left, because events follow it.
-    held: Option<Held>,
     /// Whether the caller must now fetch `tick`, or else the stream's event.
     due: bool,
     tick: Option<Event>,
     /// The time of the last event or tick.
     reported_tsc: u64,
-    /// Instructions since the place that a trigger counts from.
-    since_anchor: u32,
     /// Whether the address is unknown, and the next one in the trace is to be taken.
     lost: bool,
+}
+
+impl State {
+    /// Goes on at `ip`, or with tracing off.
+    fn restart(&mut self, ip: Option<u64>) {
+        (self.enabled, self.lost) = (ip.is_some(), false);
+        self.walk.enter(ip.unwrap_or(0));
+    }
+}
+
+/// The image as it is now, an instruction at a time.
+struct View<'a> {
+    reader: &'a mut Reader,
+    config: &'a Config<'a>,
+    mode: Option<Isa>,
+}
+
+impl Program for View<'_> {
+    fn straight_at(&mut self, ip: u64) -> Option<Straight> {
+        self.reader.decode(&mut Instruction { ip, mode: self.mode, ..Instruction::default() }).ok()
+    }
+
+    fn has(&self, erratum: Erratum) -> bool {
+        self.config.errata.has(erratum)
+    }
+
+    fn traces(&self, address: u64) -> bool {
+        self.config.traces(address)
+    }
 }
 
 impl<'a> FlowDecoder<'a> {
@@ -89,7 +114,7 @@ impl<'a> FlowDecoder<'a> {
         self.state = State::default();
         self.reader.set_asid(Asid::default());
         let ip = self.stream.start(seek)?;
-        (self.state.enabled, self.state.ip) = (ip.is_some(), ip.unwrap_or(0));
+        self.state.restart(ip);
         self.settle()?;
         Ok(self.status())
     }
@@ -112,7 +137,7 @@ impl<'a> FlowDecoder<'a> {
 
     /// The address of the next instruction.
     pub fn ip(&self) -> u64 {
-        self.state.ip
+        self.state.walk.address
     }
 
     /// The current address space.
@@ -128,6 +153,11 @@ impl<'a> FlowDecoder<'a> {
     /// Reads the next instruction from another image.
     pub fn set_image(&mut self, image: Arc<Image>) {
         self.reader.set_image(image);
+    }
+
+    fn parts(&mut self) -> (&mut Walk, &mut Goal, View<'_>) {
+        let (goal, config) = self.stream.goal_and_config();
+        (&mut self.state.walk, goal, View { reader: &mut self.reader, config, mode: self.state.mode })
     }
 
     #[inline]

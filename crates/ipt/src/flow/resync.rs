@@ -1,7 +1,6 @@
 //! Taking up flow after an error, without waiting for a PSB.
 
 use unspool_flow::EventKind;
-use unspool_flow::engine::WalkGuard;
 
 use super::FlowDecoder;
 use crate::{Error, Event, Kind, Result, Status};
@@ -10,8 +9,10 @@ impl FlowDecoder<'_> {
     /// Goes on at the next address in the trace. Events on the way there are still reported.
     pub fn resync(&mut self) -> Result<Status> {
         let state = &mut self.state;
-        state.returns.clear();
-        (state.held, state.tick, state.due, state.guard) = (None, None, false, WalkGuard::new());
+        state.walk.returns.clear();
+        state.walk.enter(state.walk.address);
+        state.walk.renew();
+        (state.tick, state.due) = (None, false);
         self.find_address()?;
         Ok(self.status())
     }
@@ -27,8 +28,7 @@ impl FlowDecoder<'_> {
             };
             self.stream.advance();
             if address.is_some() || event.restates_tracing() {
-                (self.state.enabled, self.state.ip) = (address.is_some(), address.unwrap_or(0));
-                self.state.lost = false;
+                self.state.restart(address);
                 return self.settle();
             }
         }
@@ -38,12 +38,13 @@ impl FlowDecoder<'_> {
         if self.contradicts(&event) {
             return Err(Error::BAD_STATUS_UPDATE);
         }
-        // Such an event waits for its instruction, which may be just what could not be read.
-        let follows_instruction = event.is_far_branch() || matches!(event.kind, Kind::PtWrite { .. });
-        if let Some(place) = event.place().filter(|&place| !(follows_instruction && place == self.state.ip)) {
+        // An event may have had flow at its address, and still wait for the instructions that could not be read.
+        let goal = self.stream.goal;
+        if let Some(place) = if goal.is_met() { event.place() } else { goal.address() } {
             let was_on = matches!(event.kind, Kind::AsyncBranch { .. } | Kind::AsyncDisabled { .. });
             self.state.enabled |= was_on || event.status_update;
-            (self.state.ip, self.state.lost) = (place, false);
+            self.state.lost = false;
+            self.state.walk.enter(place);
             return self.settle();
         }
         match event.kind {

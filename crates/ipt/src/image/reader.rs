@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use unspool_flow::engine::Rules;
-use unspool_flow::{Effect, InstructionError, Isa};
+use unspool_flow::engine::{Rules, Straight};
+use unspool_flow::{CodeId, InstructionError, Isa};
 
 use super::runs::{Run, Runs, Space};
 use super::{Asid, Image, Mapping, ReadFn, locked};
-use crate::step::{RULES, Step};
+use crate::step::RULES;
 use crate::{Error, Instruction, Result};
 
 /// What every instruction needs of the mapping that was last used. The default holds no address.
@@ -30,6 +30,8 @@ pub(crate) struct Reader {
     window: Window,
     callback: Option<ReadFn>,
     runs: Runs,
+    /// Names the code of single instructions, which no cache sees.
+    uncached: CodeId,
 }
 
 /// No image gets this far.
@@ -38,7 +40,16 @@ const STALE: u64 = u64::MAX;
 impl Reader {
     pub(crate) fn new(image: Arc<Image>) -> Reader {
         let (asid, used, window, callback) = Default::default();
-        Reader { image, asid, version: STALE, used, window, callback, runs: Runs::new() }
+        Reader {
+            image,
+            asid,
+            version: STALE,
+            used,
+            window,
+            callback,
+            runs: Runs::new(),
+            uncached: CodeId::unique(),
+        }
     }
 
     pub(crate) fn image(&self) -> &Arc<Image> {
@@ -118,7 +129,7 @@ impl Reader {
 
     /// Fills in the rest of an instruction of which the address and the mode are given.
     #[inline]
-    pub(crate) fn decode(&mut self, instruction: &mut Instruction) -> Result<(Step, Effect)> {
+    pub(crate) fn decode(&mut self, instruction: &mut Instruction) -> Result<Straight> {
         let Instruction { ip, raw, section, .. } = instruction;
         let (mut filled, first) = (0, self.read(*ip, raw));
         match first {
@@ -131,9 +142,8 @@ impl Reader {
         loop {
             match RULES.decode(&raw[..filled], *ip, isa) {
                 Ok(decoded) => {
-                    let step = Step::new(*ip, ip.wrapping_add(decoded.len.into()), decoded.effect);
-                    (instruction.size, instruction.class) = (decoded.len, step.class);
-                    return Ok((step, decoded.effect));
+                    (instruction.size, instruction.class) = (decoded.len, decoded.effect.into());
+                    return Ok(Straight::single(*ip, isa, self.uncached, decoded, &RULES));
                 }
                 Err(InstructionError::Truncated) => {
                     match self.read(ip.wrapping_add(filled as u64), &mut raw[filled..]) {

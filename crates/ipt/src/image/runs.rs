@@ -5,6 +5,7 @@
 use foldhash::HashMap;
 use unspool_flow::engine::{Exit, Needs, Workspace};
 use unspool_flow::{Block, Cache, Code, CodeId, Isa, Sink};
+use unspool_pt::walk::Turn;
 
 use super::Mapping;
 use crate::step::{Class, RULES, Step};
@@ -62,9 +63,10 @@ impl Run {
     #[inline(always)]
     pub(crate) fn last(&self) -> Step {
         let end = self.end();
-        let (ip, successor) =
+        let (address, successor) =
             (end.wrapping_sub(self.last_size.into()), end.wrapping_add_signed(self.displacement.into()));
-        Step { ip, end, successor, class: self.class, exit: self.exit }
+        let turn = Turn { address, end, successor, exit: self.exit, is_midway: false };
+        Step { turn, class: self.class }
     }
 }
 
@@ -120,10 +122,9 @@ impl Runs {
         let code = &mut MappedCode { mapping, id: self.family.with_version(mapping.serial()) };
         let mut workspace = Workspace { cache: &mut self.cache, code, sink: &mut NoSink };
         let straight = workspace.straight_at(start, isa, &RULES).ok()?;
-        let Step { ip, end, successor, class, exit } =
-            Step::new(straight.block.last(), straight.block.end(), straight.effect);
+        let Step { turn: Turn { address, end, successor, exit, .. }, class } = (&straight).into();
         let displacement = (successor.wrapping_sub(end) as i64).try_into().ok()?;
-        let (size, last_size) = (end.wrapping_sub(start) as u16, end.wrapping_sub(ip) as u8);
+        let (size, last_size) = (end.wrapping_sub(start) as u16, end.wrapping_sub(address) as u8);
         let count = straight.block.instruction_count() as u8;
         if self.runs.len() == MAX_RUNS {
             (self.runs, self.index, self.latest) = (vec![Run::NONE], HashMap::default(), 0);

@@ -11,6 +11,7 @@ use std::collections::VecDeque;
 
 use unspool_flow::engine::Outcomes;
 use unspool_pt::signal::{Binder, Signal};
+use unspool_pt::walk::Goal;
 use unspool_pt::{Packet, sync};
 
 use self::translate::EventData;
@@ -19,9 +20,8 @@ use crate::{Calibration, Config, Error, Event, Kind, PacketDecoder, Parsed, Resu
 /// What comes next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Head {
-    /// Never empty.
-    Outcomes(Outcomes),
-    Target(Option<u64>),
+    /// The outcomes or the target in [`Stream::goal`].
+    Branches,
     /// [`Stream::event`]
     Event,
     /// Nothing more until the next synchronisation.
@@ -31,6 +31,8 @@ pub(crate) enum Head {
 pub(crate) struct Stream<'a> {
     packets: PacketDecoder<'a>,
     pub(crate) head: Head,
+    /// What is left to do for the head.
+    pub(crate) goal: Goal,
     pub(crate) head_time: Stamp,
     head_offset: usize,
     /// The time of what was last taken.
@@ -66,6 +68,7 @@ impl<'a> Stream<'a> {
         Stream {
             packets: PacketDecoder::new(config),
             head: Head::Failed(Error::NO_SYNC),
+            goal: Goal::Unknown,
             head_time: Stamp::default(),
             head_offset: 0,
             taken_time: Stamp::default(),
@@ -80,6 +83,10 @@ impl<'a> Stream<'a> {
     #[inline]
     pub(crate) fn config(&self) -> &Config<'a> {
         &self.packets.config
+    }
+
+    pub(crate) fn goal_and_config(&mut self) -> (&mut Goal, &Config<'a>) {
+        (&mut self.goal, &self.packets.config)
     }
 
     pub(crate) fn offset(&self) -> Result<u64> {
@@ -142,17 +149,12 @@ impl<'a> Stream<'a> {
         self.queue.front().filter(|_| self.head == Head::Event)
     }
 
-    pub(crate) fn event_mut(&mut self) -> Option<&mut Event> {
-        self.queue.front_mut().filter(|_| self.head == Head::Event)
-    }
-
     /// The head as an event, whatever it is.
     pub(crate) fn peek(&self) -> Result<Event> {
-        let (kind, ip) = match self.head {
-            Head::Outcomes(outcomes) => (tnt(outcomes), None),
-            Head::Target(to) => (Kind::Tip, to),
-            Head::Event => return self.event().copied().ok_or(Error::INTERNAL),
-            Head::Failed(error) => return Err(error),
+        let (kind, ip) = match (self.head, self.goal) {
+            (Head::Branches, Goal::Outcomes(outcomes)) => (tnt(outcomes), None),
+            (Head::Branches, Goal::Target(to)) => (Kind::Tip, to),
+            _ => return self.event().copied().ok_or_else(|| self.refusal()),
         };
         Ok(Event { kind, ip, status_update: false, time: self.head_time, offset: self.head_offset })
     }
@@ -177,32 +179,19 @@ impl<'a> Stream<'a> {
         if let Head::Failed(error) = self.head { error } else { Error::BAD_QUERY }
     }
 
+    /// Says that an outcome or the target has been taken from the goal.
     #[inline(always)]
-    pub(crate) fn take_outcome(&mut self) -> Result<bool> {
-        let Head::Outcomes(outcomes) = &mut self.head else { return Err(self.refusal()) };
-        let taken = outcomes.pop() == Some(true);
-        if outcomes.is_empty() {
+    pub(crate) fn took_branch(&mut self) {
+        if self.goal.is_met() {
             self.advance();
         } else {
             self.taken_time = self.head_time;
         }
-        Ok(taken)
     }
 
-    #[inline(always)]
-    pub(crate) fn take_target(&mut self) -> Result<Option<u64>> {
-        match self.head {
-            Head::Target(to) => {
-                self.advance();
-                Ok(to)
-            }
-            Head::Outcomes(_) => self.take_deferred_target(),
-            _ => Err(self.refusal()),
-        }
-    }
-
+    /// Takes the TIP that follows the outcomes at the head.
     #[cold]
-    fn take_deferred_target(&mut self) -> Result<Option<u64>> {
+    pub(crate) fn take_deferred_target(&mut self) -> Result<Option<u64>> {
         self.fill();
         let tip = self.queue.front().copied().filter(|event| event.kind == Kind::Tip);
         let tip = tip.ok_or(self.failure.filter(|_| self.queue.is_empty()).unwrap_or(Error::BAD_QUERY))?;
@@ -233,11 +222,11 @@ impl<'a> Stream<'a> {
         }
         while let Ok((packet, size)) = self.packets.parse_known(self.packets.offset) {
             let start = self.packets.offset;
-            (self.head, self.head_offset) = match packet {
+            (self.goal, self.head_offset) = match packet {
                 Packet::Tnt { bits, count, .. } => {
-                    (Head::Outcomes(Outcomes::from_marked(1 << count | bits)), start + size)
+                    (Goal::Outcomes(Outcomes::new(bits, count.into())), start + size)
                 }
-                Packet::Tip(ip) => (Head::Target(self.state.binder.last_ip().update(ip)), start),
+                Packet::Tip(ip) => (Goal::Target(self.state.binder.last_ip().update(ip)), start),
                 Packet::Pad => {
                     self.packets.offset += size;
                     continue;
@@ -249,7 +238,7 @@ impl<'a> Stream<'a> {
                 _ => break,
             };
             self.packets.offset += size;
-            self.head_time = self.state.time.now;
+            (self.head, self.head_time) = (Head::Branches, self.state.time.now);
             return true;
         }
         false
@@ -263,15 +252,12 @@ impl<'a> Stream<'a> {
         self.fill();
         let Some(event) = self.queue.front() else {
             self.head = Head::Failed(self.failure.unwrap_or(Error::INTERNAL));
-            self.head_offset = self.packets.offset;
+            (self.goal, self.head_offset) = (Goal::Unknown, self.packets.offset);
             return;
         };
-        (self.head_time, self.head_offset) = (event.time, event.offset);
-        self.head = match event.kind {
-            Kind::Tnt { bits, count } => Head::Outcomes(Outcomes::from_marked(1 << count | bits)),
-            Kind::Tip => Head::Target(event.ip),
-            _ => Head::Event,
-        };
+        (self.goal, self.head_time, self.head_offset) = (event.goal(), event.time, event.offset);
+        self.head =
+            if matches!(event.kind, Kind::Tnt { .. } | Kind::Tip) { Head::Branches } else { Head::Event };
         if self.head != Head::Event {
             self.queue.pop_front();
         }

@@ -69,10 +69,8 @@ impl Stream<'_> {
                 }
                 Signal::Resume(address) => self.end_overflow(Some(address), offset),
                 Signal::Note(kind, anchor) => {
-                    let (ip, given) = match anchor {
-                        Anchor::Before(ip, _) | Anchor::Marked(_, ip) | Anchor::FarBranch(ip) => (ip, ip),
-                        Anchor::Here => (target, None),
-                    };
+                    let given = anchor.address();
+                    let ip = if anchor == Anchor::Here { target } else { given };
                     self.note(kind, origin, Addresses { ip, given, interrupted }, offset)?;
                 }
                 Signal::Damage(_) => return Err(Error::BAD_CONTEXT),

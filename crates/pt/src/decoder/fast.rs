@@ -7,6 +7,7 @@ use super::scan::{self, ShortTnts, Window, word};
 use super::stream::Stream;
 use crate::Clock;
 use crate::packet::{self, EXTENDED, LONG_TNT, MTC, PAD, TIP, TIP_PGD};
+use crate::walk::Walk;
 
 /// A run with which the code does not simply agree: a deferred TIP, missing code or damage.
 #[derive(Clone, Copy, Debug)]
@@ -62,7 +63,8 @@ fn follow_runs<const DELIVERY: u8, const RETURNS: bool, const TIMED: bool>(
         time: &mut walker.time,
         clock,
     };
-    let follower = Follower::new(workspace, &walker.rules, &mut walker.returns, walker.address, walker.isa);
+    let Walk { address, returns, .. } = &mut walker.walk;
+    let follower = Follower::new(workspace, &walker.rules, returns, *address, walker.isa);
     let mut reader = Reader::<DELIVERY, RETURNS, TIMED> {
         follower,
         bytes,
@@ -76,12 +78,14 @@ fn follow_runs<const DELIVERY: u8, const RETURNS: bool, const TIMED: bool>(
     let Err(Stop(refused)) = reader.run(setting);
     let refused = refused.or_else(|| reader.flush().err().and_then(|Stop(refused)| refused));
     let Reader { follower, at, last_ip, tracing, .. } = reader;
-    (walker.address, binder.last_ip.base) = (follower.finish(), last_ip);
+    let address = follower.finish();
+    binder.last_ip.base = last_ip;
     match tracing {
-        Tracing::Unproven => {}
+        Tracing::Unproven => return (at, refused),
         Tracing::On => walker.confirm(),
         Tracing::Off => walker.stop_silently(),
     }
+    walker.walk.enter(address);
     (at, refused)
 }
 

@@ -4,7 +4,6 @@
 //! time is going on, [`fast`] takes over and follows whole runs through the cache.
 
 mod fast;
-pub(crate) mod rules;
 mod scan;
 mod stream;
 mod walker;

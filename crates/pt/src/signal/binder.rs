@@ -73,7 +73,7 @@ impl Binder {
                 }
                 // Erratum SKD010 can leave outcomes after an overflow with no address to start from.
                 if !self.after_overflow {
-                    emit(offset, Signal::Outcomes(Outcomes::from_marked(1 << count | bits)));
+                    emit(offset, Signal::Outcomes(Outcomes::new(bits, count.into())));
                 }
             }
             Packet::Tip(ip) | Packet::TipPgd(ip) => {

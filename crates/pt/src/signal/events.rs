@@ -36,6 +36,12 @@ pub fn isa(cs_l: bool, cs_d: bool) -> Isa {
     }
 }
 
+/// Whether this cause is a far branch instruction, which its event follows.
+pub fn is_far_branch(cause: ControlFlowCause) -> bool {
+    use ControlFlowCause::*;
+    matches!(cause, InterruptReturn | UserInterruptReturn | SystemManagementReturn | VmEntry | SystemCall)
+}
+
 fn cause(kind: u8) -> ControlFlowCause {
     match kind {
         1 => ControlFlowCause::Interrupt,
@@ -114,11 +120,9 @@ pub(super) fn event(packet: Packet, data: &mut [Option<u64>; 3], group: u8) -> O
             let vector = has_vector.then_some(vector);
             let event =
                 EventKind::ControlFlow { cause, vector, fault_address, exit_reason, exit_qualification };
-            match cause {
-                InterruptReturn | UserInterruptReturn | SystemManagementReturn | VmEntry | SystemCall => {
-                    (event, at_fup(fup, Claim::FarBranch, When::Now(Anchor::FarBranch(None))))
-                }
-                _ => (event, at_fup(fup, Claim::Before(0), When::Later)),
+            match is_far_branch(cause) {
+                true => (event, at_fup(fup, Claim::FarBranch, When::Now(Anchor::FarBranch(None)))),
+                false => (event, at_fup(fup, Claim::Before(0), When::Later)),
             }
         }
         _ => return None,

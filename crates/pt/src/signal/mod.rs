@@ -11,7 +11,7 @@ use unspool_flow::engine::Outcomes;
 use unspool_flow::{EventKind, GapCause, Isa, Marker};
 
 pub use self::binder::{Binder, belongs_in_header};
-pub use self::events::isa;
+pub use self::events::{is_far_branch, isa};
 
 /// One fact from the trace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,4 +71,25 @@ pub enum Anchor {
     Marked(Marker, Option<u64>),
     /// After the next far branch, likewise.
     FarBranch(Option<u64>),
+}
+
+impl Anchor {
+    /// The address that it starts from, if the trace gives one.
+    #[inline]
+    pub fn address(self) -> Option<u64> {
+        match self {
+            Anchor::Here => None,
+            Anchor::Before(address, _) | Anchor::Marked(_, address) | Anchor::FarBranch(address) => address,
+        }
+    }
+
+    /// What is left of it at that address.
+    pub(crate) fn without_address(self) -> Anchor {
+        match self {
+            Anchor::Here => Anchor::Here,
+            Anchor::Before(_, count) => Anchor::Before(None, count),
+            Anchor::Marked(marker, _) => Anchor::Marked(marker, None),
+            Anchor::FarBranch(_) => Anchor::FarBranch(None),
+        }
+    }
 }

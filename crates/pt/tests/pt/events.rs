@@ -171,3 +171,16 @@ fn events_alone_need_no_code() {
         flow_with(&config, "", trace().tnt("TN").tip(0x50).interrupt(0x51, 0x60).disable(None).enable(0x70));
     assert_eq!(found, "[async-branch@51] [disable] [enable@70]");
 }
+
+#[test]
+fn an_instruction_with_an_event_can_be_the_last_of_the_traced_range() {
+    let (ptw, pip) = (Ptw { payload: 1, wide: false, fup: false }, Pip { cr3: 0x1000, non_root: false });
+    assert_eq!(
+        flow("f30faee0 90 0f05", trace().packet(ptw).disable(Some(0x14))),
+        "10 [ptwrite@10] [disable@10]"
+    );
+    let switch = "0f22d8 90 0f05";
+    assert_eq!(flow(switch, trace().packet(pip).disable(Some(0x13))), "10 [page-table@13] [disable@10]");
+    // Page tables that stop tracing get no PIP, so this TIP.PGD is the system call's.
+    assert_eq!(flow(switch, trace().packet(pip).disable(None)), "10 [page-table@13] 13 14 [disable@14]");
+}

@@ -1,20 +1,21 @@
-//! The plain walker: applies one signal at a time to the code. It is the reference for the fast loop.
+//! The plain walker: gives the [`Walk`] one signal at a time, and makes gaps of what does not fit. It is the
+//! reference for the fast loop.
 
 mod branches;
 mod notes;
 mod steps;
 
-use unspool_flow::engine::{Outcomes, ReturnStack, WalkGuard, Workspace};
-use unspool_flow::{Context, Event, EventKind, Evidence, Gap, GapCause, Isa, Place, Resync, Time};
+use unspool_flow::engine::{Outcomes, Workspace};
+use unspool_flow::{Context, Event, EventKind, Gap, GapCause, Isa, Place, Resync, Time};
 
-use super::rules::PtRules;
 use crate::signal::{Signal, Status};
+use crate::walk::{Goal, PtRules, Walk};
 use crate::{Config, Depth};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Tracing {
     Off,
-    /// On, and [`Walker::address`] is the next instruction.
+    /// On, and [`Walk::address`] is the next instruction.
     Followed,
     /// On, at an unknown address.
     Lost,
@@ -24,15 +25,15 @@ enum Tracing {
 pub(super) struct Walker {
     pub(super) config: Config,
     pub(super) rules: PtRules,
-    pub(super) address: u64,
+    pub(super) walk: Walk,
     pub(super) isa: Isa,
-    pub(super) returns: ReturnStack,
     pub(super) time: Time,
     pub(super) context: Context,
     tracing: Tracing,
     /// The offset of the signal in hand.
     offset: u64,
-    guard: WalkGuard,
+    /// The address of the last instruction that was reported.
+    last_run: u64,
     page_table: Option<u64>,
     virtual_machine: Option<u64>,
     /// Outcomes of branches after the indirect one whose TIP comes next.
@@ -41,10 +42,6 @@ pub(super) struct Walker {
     defers_tips: bool,
     /// Whether only a FUP says that tracing is on, which errata BDM70 and APL12 make doubtful.
     unconfirmed: bool,
-    /// Whether the last signal was the abort of a transaction.
-    aborting: bool,
-    /// Instructions since the last signal that a TRIG counts from.
-    since_anchor: usize,
     /// Events that follow the next far branch.
     after_branch: Vec<Event>,
     /// The gap that has not yet ended.
@@ -58,21 +55,18 @@ impl Walker {
         Walker {
             rules: PtRules { return_compression: config.return_compression },
             config,
-            address: 0,
+            walk: Walk::default(),
             isa: Isa::X86_64,
-            returns: ReturnStack::new(),
             time: Time::default(),
             context: Context::default(),
             tracing: Tracing::Off,
             offset: 0,
-            guard: WalkGuard::new(),
+            last_run: 0,
             page_table: None,
             virtual_machine: None,
             deferred: Outcomes::EMPTY,
             defers_tips: false,
             unconfirmed: false,
-            aborting: false,
-            since_anchor: 0,
             after_branch: Vec::new(),
             gap: None,
             awaits_sync: false,
@@ -91,13 +85,14 @@ impl Walker {
             && self.config.depth == Depth::Flow
             && self.deferred.is_empty()
             && self.after_branch.is_empty()
+            && self.walk.cause().is_none()
             && !self.context_expired()
     }
 
     /// Says that a branch packet has come, which proves that tracing is on.
     #[inline]
     pub(super) fn confirm(&mut self) {
-        (self.unconfirmed, self.aborting, self.since_anchor) = (false, false, 0);
+        self.unconfirmed = false;
     }
 
     /// Says that the fast loop has taken a TIP.PGD.
@@ -119,7 +114,8 @@ impl Walker {
 
     #[inline]
     pub(super) fn signal(&mut self, offset: u64, signal: Signal, workspace: &mut Workspace<'_>) {
-        (self.offset, self.guard) = (offset, WalkGuard::new());
+        self.offset = offset;
+        self.walk.renew();
         if !self.deferred.is_empty() && !matches!(signal, Signal::Target(_) | Signal::Note(..)) {
             self.abandon_deferral(signal != Signal::Overflow, workspace);
         }
@@ -142,7 +138,8 @@ impl Walker {
 
     /// Ends all that precedes the PSB at `offset`. What follows depends on nothing from before.
     pub(super) fn reach_sync(&mut self, offset: u64, status: &Status, workspace: &mut Workspace<'_>) {
-        (self.offset, self.guard) = (offset, WalkGuard::new());
+        self.offset = offset;
+        self.walk.renew();
         if !self.deferred.is_empty() {
             self.abandon_deferral(true, workspace);
         }
@@ -156,7 +153,7 @@ impl Walker {
                     workspace,
                 );
             }
-            Some(address) => self.reach(address, workspace),
+            Some(address) => _ = self.pursue(Goal::before(address), workspace),
             None if self.tracing == Tracing::Followed && !self.unconfirmed => {
                 self.lose(GapCause::MisplacedPacket("tracing stopped with no TIP.PGD"), workspace);
             }
@@ -169,8 +166,7 @@ impl Walker {
 
     fn sync(&mut self, status: &Status, workspace: &mut Workspace<'_>) {
         self.reach_sync(self.offset, status, workspace);
-        self.returns.clear();
-        self.confirm();
+        self.walk.returns.clear();
         (self.defers_tips, self.unconfirmed) = (false, true);
         self.isa = status.mode.map_or(self.isa, |(isa, _)| isa);
         self.page_table = status.page_table.map(|(cr3, _)| cr3).or(self.page_table);
@@ -225,18 +221,6 @@ impl Walker {
         self.tracing = Tracing::Off;
     }
 
-    /// The TIP that outcomes wait for has not come. They still prove that its branch ran.
-    fn abandon_deferral(&mut self, is_fault: bool, workspace: &mut Workspace<'_>) {
-        self.deferred = Outcomes::EMPTY;
-        let cause = match self.fetch(workspace) {
-            Ok(straight) => self.mismatch(&straight, Evidence::Outcome, workspace),
-            Err(cause) => cause,
-        };
-        if is_fault {
-            self.lose(cause, workspace);
-        }
-    }
-
     /// Gives up the address, and begins a gap unless one is open.
     #[cold]
     fn lose(&mut self, cause: GapCause, workspace: &mut Workspace<'_>) {
@@ -249,7 +233,7 @@ impl Walker {
         self.release_after_branch(workspace);
         let gap = Gap::new(cause, self.offset, self.known_address(), workspace.code.id());
         self.gap.get_or_insert(gap);
-        self.returns.clear();
+        self.walk.returns.clear();
         self.deferred = Outcomes::EMPTY;
     }
 
@@ -265,12 +249,13 @@ impl Walker {
     fn resume(&mut self, address: u64, workspace: &mut Workspace<'_>) {
         self.close_gap(Some(address), workspace);
         let follows = self.gap.is_none() && self.config.depth != Depth::Events;
-        (self.tracing, self.address) = (if follows { Tracing::Followed } else { Tracing::Lost }, address);
+        self.tracing = if follows { Tracing::Followed } else { Tracing::Lost };
+        self.walk.enter(address);
         self.locate(Some(address), false, workspace);
     }
 
     fn known_address(&self) -> Option<u64> {
-        (self.tracing == Tracing::Followed).then_some(self.address)
+        (self.tracing == Tracing::Followed).then_some(self.walk.address)
     }
 
     #[inline]

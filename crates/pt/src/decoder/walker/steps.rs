@@ -1,114 +1,147 @@
-//! Moving through the code where that takes no trace.
+//! Running the [`Walk`](crate::walk::Walk) to a goal, and telling the sink.
 
-use unspool_flow::engine::{Needs, Straight, WalkGuard, Workspace};
-use unspool_flow::{Evidence, GapCause};
+use unspool_flow::engine::{Needs, Outcomes, Straight, Workspace};
+use unspool_flow::{Block, BranchKind, Evidence, GapCause, Isa};
 
 use super::{Tracing, Walker};
+use crate::signal::Anchor;
+use crate::walk::{Fault, Goal, Program, PtRules, Walk};
+use crate::{Config, Erratum};
+
+/// The code as it is now. Looking ahead does not ask whether it is still the same.
+struct View<'a, 'w> {
+    workspace: &'a mut Workspace<'w>,
+    config: &'a Config,
+    rules: PtRules,
+    isa: Isa,
+}
+
+impl Program for View<'_, '_> {
+    fn straight_at(&mut self, address: u64) -> Option<Straight> {
+        self.workspace.straight_at(address, self.isa, &self.rules).ok()
+    }
+
+    fn has(&self, erratum: Erratum) -> bool {
+        self.config.errata.has(erratum)
+    }
+
+    fn traces(&self, address: u64) -> bool {
+        let ranges = &self.config.traced_ranges;
+        ranges.is_empty() || ranges.iter().any(|range| range.contains(&address))
+    }
+}
 
 impl Walker {
+    #[inline]
+    fn parts<'a, 'w>(&'a mut self, workspace: &'a mut Workspace<'w>) -> (&'a mut Walk, View<'a, 'w>) {
+        (&mut self.walk, View { workspace, config: &self.config, rules: self.rules, isa: self.isa })
+    }
+
     /// The straight run at the current address.
     #[inline]
     pub(super) fn fetch(&mut self, workspace: &mut Workspace<'_>) -> Result<Straight, GapCause> {
         if self.context_expired() {
-            self.locate(Some(self.address), true, workspace);
+            self.locate(Some(self.walk.address), true, workspace);
         }
-        workspace.straight_at(self.address, self.isa, &self.rules)
+        workspace.straight_at(self.walk.address, self.isa, &self.rules)
     }
 
-    /// Runs up to the first straight run that needs trace or that `stops`, and returns that one, not yet run.
+    pub(super) fn foresee(&mut self, goal: Goal, workspace: &mut Workspace<'_>) -> Option<Walk> {
+        let (walk, mut view) = self.parts(workspace);
+        walk.foresee(goal, &mut view)
+    }
+
+    /// Runs up to `goal` if flow is being followed, or else loses it. Returns whether it is still followed.
     #[inline]
-    pub(super) fn walk(
+    pub(super) fn pursue(&mut self, goal: Goal, workspace: &mut Workspace<'_>) -> bool {
+        self.tracing == Tracing::Followed
+            && self.run_to(goal, workspace).map_err(|cause| self.lose(cause, workspace)).is_ok()
+    }
+
+    fn run_to(&mut self, mut goal: Goal, workspace: &mut Workspace<'_>) -> Result<(), GapCause> {
+        loop {
+            let (walk, mut view) = self.parts(workspace);
+            walk.settle(&mut goal, &mut view);
+            if goal.is_met() {
+                return Ok(());
+            }
+            let (straight, asked) = (self.fetch(workspace)?, goal);
+            let (walk, view) = self.parts(workspace);
+            match walk.run(&straight, &mut goal, &view) {
+                Ok(Some(block)) => self.report_block(&block, workspace),
+                Ok(None) => {}
+                Err(fault) => return self.stumble(fault, &straight, asked, workspace),
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn report_block(&mut self, block: &Block, workspace: &mut Workspace<'_>) {
+        self.last_run = block.last();
+        workspace.sink.block(block);
+    }
+
+    /// Deals with a branch that cannot be left for `goal`, which need not be an error.
+    #[cold]
+    fn stumble(
         &mut self,
+        fault: Fault,
+        straight: &Straight,
+        goal: Goal,
         workspace: &mut Workspace<'_>,
-        mut stops: impl FnMut(&Straight) -> bool,
-    ) -> Result<Straight, GapCause> {
-        self.guard.restart();
-        loop {
-            self.guard.enter(self.address)?;
-            let straight = self.fetch(workspace)?;
-            if stops(&straight) || straight.exit.needs != Needs::Nothing {
-                return Ok(straight);
+    ) -> Result<(), GapCause> {
+        match (fault, goal, straight.branch_kind()) {
+            // The TIP of a return or of a far branch is never deferred.
+            (Fault::TargetIsLate, Goal::Outcomes(outcomes), Some(BranchKind::Jump | BranchKind::Call)) => {
+                (self.deferred, self.walk.address) = (outcomes, straight.block.start());
+                return Ok(());
             }
-            self.pass(&straight, workspace);
-        }
-    }
-
-    /// What [`Walker::walk`] would return, with nothing run.
-    pub(super) fn look_ahead(
-        &self,
-        workspace: &mut Workspace<'_>,
-        stops: impl Fn(&Straight) -> bool,
-    ) -> Option<Straight> {
-        let (mut guard, mut address) = (WalkGuard::new(), self.address);
-        loop {
-            guard.enter(address).ok()?;
-            let straight = workspace.straight_at(address, self.isa, &self.rules).ok()?;
-            if stops(&straight) || straight.exit.needs != Needs::Nothing {
-                return Some(straight);
+            // The trace has no evidence for this round of the loop.
+            (Fault::EndlessWalk, ..) => {
+                self.walk.address = straight.block.start();
+                return Err(GapCause::EndlessWalk);
             }
-            address = straight.successor(true);
+            // The count takes in a branch whose packet is still to come, so the event stands before it.
+            (Fault::Mismatch, Goal::Event(Anchor::Before(None, _)), _) => {
+                if let Some(block) = straight.prefix(straight.block.instruction_count() - 1) {
+                    self.report_block(&block, workspace);
+                }
+                self.walk.enter(straight.block.last());
+                return Ok(());
+            }
+            _ => {}
         }
+        let found = match goal {
+            Goal::Outcomes(_) => Evidence::Outcome,
+            Goal::Target(_) => Evidence::Target,
+            _ => goal.address().map_or(Evidence::SoftwareWrite, Evidence::Address),
+        };
+        let mismatch = self.mismatch(straight, found, workspace);
+        Err(match fault {
+            Fault::NoTarget => GapCause::MisplacedPacket("a TIP with no address"),
+            Fault::UnknownCaller => GapCause::UnknownCaller,
+            _ => mismatch,
+        })
     }
 
-    /// Runs a straight run that needs no trace.
-    #[inline]
-    pub(super) fn pass(&mut self, straight: &Straight, workspace: &mut Workspace<'_>) {
-        self.run(straight, true, straight.successor(true), workspace);
-    }
-
-    #[inline]
-    pub(super) fn run(&mut self, straight: &Straight, taken: bool, to: u64, workspace: &mut Workspace<'_>) {
-        workspace.sink.block(&straight.executed(taken, Some(to)));
-        if straight.exit.pushes {
-            self.returns.push(straight.block.end());
-        }
-        self.address = to;
-        self.since_anchor += straight.block.instruction_count();
-    }
-
-    /// Runs the first `count` instructions, which are fewer than all.
-    pub(super) fn run_prefix(&mut self, straight: &Straight, count: usize, workspace: &mut Workspace<'_>) {
-        if let Some(block) = straight.prefix(count) {
-            workspace.sink.block(&block);
-            self.address = block.end();
-            self.since_anchor += count;
-        }
-    }
-
-    /// Runs up to `address`, if flow is being followed, or else loses it.
-    pub(super) fn reach(&mut self, address: u64, workspace: &mut Workspace<'_>) {
-        if self.tracing != Tracing::Followed || self.address == address {
-            return;
-        }
-        let cause = match self.walk(workspace, |straight| leads_to(straight, address)) {
-            Ok(straight) => match straight.position_of(address) {
-                Some(count) => return self.run_prefix(&straight, count, workspace),
-                None if straight.exit.needs == Needs::Nothing => return self.pass(&straight, workspace),
-                None => self.mismatch(&straight, Evidence::Address(address), workspace),
-            },
+    /// The TIP that outcomes wait for has not come. They still prove that its branch ran.
+    pub(super) fn abandon_deferral(&mut self, is_fault: bool, workspace: &mut Workspace<'_>) {
+        self.deferred = Outcomes::EMPTY;
+        let cause = match self.fetch(workspace) {
+            Ok(straight) => self.mismatch(&straight, Evidence::Outcome, workspace),
             Err(cause) => cause,
         };
-        self.lose(cause, workspace);
+        if is_fault {
+            self.lose(cause, workspace);
+        }
     }
 
     /// Reports the instructions up to a branch that the trace does not fit, and stays at that branch.
-    #[cold]
-    pub(super) fn mismatch(
-        &mut self,
-        straight: &Straight,
-        found: Evidence,
-        workspace: &mut Workspace<'_>,
-    ) -> GapCause {
-        workspace.sink.block(&straight.executed(false, None));
-        self.address = straight.block.last();
+    fn mismatch(&mut self, straight: &Straight, found: Evidence, workspace: &mut Workspace<'_>) -> GapCause {
+        self.report_block(&straight.executed(false, None), workspace);
+        self.walk.address = straight.block.last();
         let expected =
             if straight.exit.needs == Needs::Outcome { Evidence::Outcome } else { Evidence::Target };
         GapCause::Mismatch { expected, found }
     }
-}
-
-/// Whether `address` is in the straight run, or follows it with no trace. There need be no code at `address`.
-pub(super) fn leads_to(straight: &Straight, address: u64) -> bool {
-    straight.position_of(address).is_some()
-        || straight.exit.needs == Needs::Nothing && straight.successor(true) == address
 }

@@ -3,7 +3,7 @@
 use unspool_flow::engine::{Exit, Needs, Rules};
 use unspool_flow::{BranchKind, Effect, Instruction, InstructionError, Isa};
 
-/// The rules of Intel PT, for unspool's own crates.
+/// The rules of Intel PT.
 #[derive(Clone, Copy, Debug)]
 pub struct PtRules {
     /// Whether returns may be compressed.

@@ -1,9 +1,7 @@
-//! Moving through the code.
+//! Handing out what ran.
 
-use std::hint::select_unpredictable;
-
-use unspool_flow::Effect;
-use unspool_flow::engine::{Needs, WalkGuard};
+use unspool_flow::engine::Straight;
+use unspool_pt::walk::{Fault, Goal};
 
 use super::{Block, FlowDecoder, Instruction};
 use crate::step::Step;
@@ -20,15 +18,15 @@ impl FlowDecoder<'_> {
             return Err(Error::EVENT_IGNORED);
         }
         *instruction = self.blank();
-        let (step, effect) = self.reader.decode(instruction)?;
-        self.retire(step, effect)?;
+        let straight = self.reader.decode(instruction)?;
+        self.retire(&straight)?;
         Ok(self.status())
     }
 
     /// Runs one block, which is empty while an event is pending. An error can come with instructions that ran.
     #[inline(always)]
     pub fn next_block(&mut self, block: &mut Block) -> Result<Status> {
-        *block = Block { ip: self.state.ip, count: 0, last: self.blank() };
+        *block = Block { ip: self.state.walk.address, count: 0, last: self.blank() };
         if !self.state.due {
             self.expect_tracing()?;
             while self.extend(block)? {}
@@ -40,7 +38,7 @@ impl FlowDecoder<'_> {
     fn blank(&self) -> Instruction {
         let state = &self.state;
         Instruction {
-            ip: state.ip,
+            ip: state.walk.address,
             mode: state.mode,
             speculative: state.speculative,
             ..Instruction::default()
@@ -60,15 +58,15 @@ impl FlowDecoder<'_> {
     fn extend(&mut self, block: &mut Block) -> Result<bool> {
         if !matches!(self.stream.head, Head::Event)
             && let Some(isa) = self.state.mode
-            && let Some((run, section)) = self.reader.run(self.state.ip, isa)
+            && let Some((run, section)) = self.reader.run(self.state.walk.address, isa)
             && let Some(count) = block.count.checked_add(run.count.into())
             && (block.count == 0 || section == block.last.section)
         {
             let step = run.last();
             (block.count, block.last.section, block.last.ip, block.last.class) =
-                (count, section, step.ip, step.class);
+                (count, section, step.turn.address, step.class);
             self.follow(step)?;
-            return Ok(!self.ends_block(&step) && self.reader.stays_in_section(self.state.ip));
+            return Ok(!self.ends_block(&step) && self.reader.stays_in_section(self.state.walk.address));
         }
         // With a copy for the rare case, the block itself can stay in registers.
         let mut copy = *block;
@@ -81,7 +79,7 @@ impl FlowDecoder<'_> {
     #[inline(never)]
     fn extend_by_one(&mut self, block: &mut Block) -> Result<bool> {
         let mut instruction = self.blank();
-        let (step, effect) = self.reader.decode(&mut instruction)?;
+        let straight = self.reader.decode(&mut instruction)?;
         if block.count == u16::MAX || block.count > 0 && instruction.section != block.last.section {
             return Ok(false);
         }
@@ -89,8 +87,8 @@ impl FlowDecoder<'_> {
             (instruction.raw, instruction.size) = Default::default();
         }
         (block.count, block.last) = (block.count + 1, instruction);
-        self.retire(step, effect)?;
-        Ok(!self.ends_block(&step) && !instruction.truncated)
+        self.retire(&straight)?;
+        Ok(!self.ends_block(&(&straight).into()) && !instruction.truncated)
     }
 
     #[inline(always)]
@@ -103,65 +101,47 @@ impl FlowDecoder<'_> {
     }
 
     #[inline]
-    fn retire(&mut self, step: Step, effect: Effect) -> Result<()> {
-        match self.stream.head {
-            Head::Event => self.retire_before_event(step, effect),
-            _ => self.follow(step),
+    fn retire(&mut self, straight: &Straight) -> Result<()> {
+        if self.stream.head != Head::Event {
+            return self.follow(straight.into());
         }
+        let (walk, goal, view) = self.parts();
+        walk.run(straight, goal, &view).map_err(|_| Error::BAD_QUERY)?;
+        self.settle()
     }
 
-    /// Goes where an instruction led.
+    /// Leaves an instruction that causes no event.
     #[inline(always)]
     pub(super) fn follow(&mut self, step: Step) -> Result<()> {
-        self.state.ip = step.ip;
-        // Each test here is a branch that the processor must predict, so the commonest comes first.
-        if step.exit.needs == Needs::Outcome {
-            self.state.ip = select_unpredictable(self.stream.take_outcome()?, step.successor, step.end);
-            self.used_trace(step);
-        } else {
-            if step.needs_trace() {
-                self.state.ip = self.computed_target(step)?;
-                self.used_trace(step);
-            } else {
-                if step.is_branch() {
-                    // libipt would go round a loop that takes no trace for ever.
-                    self.state.guard.enter(step.ip).map_err(|_| self.stream.refusal())?;
-                }
-                self.state.ip = step.successor;
-            }
-            if step.exit.pushes {
-                self.state.returns.push(step.end);
-            }
+        match self.state.walk.follow(step.turn, &mut self.stream.goal) {
+            Ok(_) if !step.needs_trace() => return Ok(()),
+            Ok(_) => self.stream.took_branch(),
+            Err(fault) => self.stumble(fault, step)?,
         }
-        match self.stream.head {
-            Head::Outcomes(_) | Head::Target(_) => Ok(()),
-            _ => self.settle_after(step.is_branch()),
-        }
-    }
-
-    #[inline(always)]
-    fn computed_target(&mut self, step: Step) -> Result<u64> {
-        let returns = step.exit.needs == Needs::OutcomeOrTarget;
-        if returns && matches!(self.stream.head, Head::Outcomes(_)) {
-            return match self.stream.take_outcome()? {
-                true => self.state.returns.pop().ok_or(Error::RETURN_STACK_EMPTY),
-                false => Err(Error::BAD_RETURN),
-            };
-        }
-        let to = self.stream.take_target()?.ok_or(Error::NO_IP)?;
-        if returns {
-            self.state.returns.pop();
-        }
-        Ok(to)
-    }
-
-    #[inline(always)]
-    fn used_trace(&mut self, step: Step) {
-        (self.state.guard, self.state.since_anchor) = (WalkGuard::new(), 0);
+        self.state.walk.renew();
         let options = &self.stream.config().options;
         if options.ticks {
-            self.tick(if options.ticks_at_end { step.end } else { step.ip });
+            self.tick(if options.ticks_at_end { step.turn.end } else { step.turn.address });
         }
+        if matches!(self.stream.head, Head::Branches) || self.state.due { Ok(()) } else { self.settle() }
+    }
+
+    /// Gives the error for a fault, unless a deferred TIP mends it.
+    #[cold]
+    fn stumble(&mut self, fault: Fault, step: Step) -> Result<()> {
+        let error = match fault {
+            Fault::TargetIsLate => {
+                let late = &mut Goal::Target(self.stream.take_deferred_target()?);
+                return self.state.walk.follow(step.turn, late).map(drop).map_err(|_| Error::NO_IP);
+            }
+            // libipt would go round a loop that takes no trace for ever.
+            Fault::Mismatch | Fault::EndlessWalk => return Err(self.stream.refusal()),
+            Fault::NoTarget => Error::NO_IP,
+            Fault::ReturnNotTaken => Error::BAD_RETURN,
+            Fault::UnknownCaller => Error::RETURN_STACK_EMPTY,
+        };
+        self.stream.took_branch();
+        Err(error)
     }
 
     fn tick(&mut self, ip: u64) {
