@@ -66,3 +66,8 @@ fn main() {
     println!("the password is {}", best.escape_ascii());
     assert_eq!(best, target.0);
 }
+
+#[test]
+fn the_password_is_found() {
+    main();
+}

@@ -22,6 +22,7 @@
 
 mod clock;
 mod file;
+mod limits;
 mod notice;
 pub mod perf_event;
 mod ranges;

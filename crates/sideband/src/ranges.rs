@@ -10,9 +10,6 @@ use foldhash::quality::RandomState;
 
 use crate::FileId;
 
-/// The most nodes that a timeline may have: 1.5 GiB, or some millions of remappings.
-pub(crate) const MAX_NODES: usize = 1 << 27;
-
 /// A non-empty range of addresses and what is mapped there.
 #[derive(Clone, Copy)]
 pub(crate) struct Extent {

@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 use std::error::Error;
 use std::fmt;
 
-use crate::ranges::MAX_NODES;
+use crate::limits::Limits;
 use crate::{Notice, NoticeKind, Recorder, Timeline};
 
 /// Why a source cannot go on.
@@ -40,6 +40,7 @@ impl<S: Source + ?Sized> Source for Box<S> {
 
 /// How far a source is heeded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Role {
     /// It describes what was traced, so its context switches count.
     Primary,
@@ -77,6 +78,7 @@ pub struct Session<'a> {
     pending: BinaryHeap<Reverse<(u64, SourceId)>>,
     time: u64,
     timeline: Timeline,
+    pub(crate) limits: Limits,
 }
 
 impl<'a> Session<'a> {
@@ -105,12 +107,8 @@ impl<'a> Session<'a> {
         self.time = self.time.max(time);
         let (source, role) = &mut self.sources[id.0];
         let mut recorder = Recorder { timeline: &mut self.timeline, time: self.time, role: *role, cpu: None };
-        match source.apply(&mut recorder) {
+        match source.apply(&mut recorder).and_then(|()| self.limits.check(&self.timeline)) {
             Err(error) => self.drop_source(id, error),
-            Ok(()) if self.timeline.spaces.ranges.node_count() > MAX_NODES => {
-                let error = "mappings change more often than a timeline can hold; record a shorter run";
-                self.drop_source(id, error.into());
-            }
             Ok(()) => self.fetch(id),
         }
         Some(id)

@@ -30,6 +30,10 @@ struct Identity {
 pub(crate) struct Threads(BTreeMap<u32, Vec<Identity>>);
 
 impl Threads {
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
     /// Notes that a thread exists. Under another pid than before, it is a new thread with a reused id.
     pub(crate) fn see(&mut self, id: ThreadId, time: u64) {
         if self.latest(id.tid).is_none_or(|latest| latest.pid != id.pid) {

@@ -1,13 +1,15 @@
 //! What each kind of `perf_event` record does to a timeline.
 
-use unspool_sideband::perf_event::{RecordFile, SampleType};
+use unspool_sideband::perf_event::{Record, RecordFile, SampleType};
 use unspool_sideband::{FileKind, NoticeKind, Role, Session, Source, ThreadId, Timeline};
 use unspool_testkit::perf::{PerfFile, Setup, aux_flags};
 
 const KERNEL: u64 = 0xffff_ffff_8100_0000;
+const SAMPLE_TYPE: SampleType =
+    SampleType(SampleType::TID.0 | SampleType::TIME.0 | SampleType::CPU.0 | SampleType::IDENTIFIER.0);
 
 fn source(bytes: Vec<u8>) -> RecordFile<Vec<u8>> {
-    RecordFile::new(bytes, SampleType::TID | SampleType::TIME | SampleType::CPU | SampleType::IDENTIFIER)
+    RecordFile::new(bytes, SAMPLE_TYPE)
 }
 
 fn timeline_of(bytes: Vec<u8>) -> Timeline {
@@ -107,4 +109,13 @@ fn a_printed_name_stays_on_its_line() {
     source.fetch().unwrap();
     source.print(&mut text).unwrap();
     assert_eq!(text, r"0000000000000000  0000000000000010  PERF_RECORD_COMM  1/1, a\nb  { 1/1 10 cpu-0 2 }");
+}
+
+#[test]
+fn a_record_prints_on_one_line_or_with_a_line_for_each_field() {
+    let bytes = records(|file| file.thread(10, 11).at(16).mmap(0x1000..0x3000, 0x40, "/bin/sh"));
+    let record = Record::parse(&bytes, SAMPLE_TYPE).unwrap();
+    let fields = "10/11, 1000, 2000, 40, 0, 0, 0, 0, 5, 2, /bin/sh";
+    assert_eq!(record.to_string(), format!("PERF_RECORD_MMAP2  {fields}  {{ 10/11 10 cpu-0 2 }}"));
+    assert!(format!("{record:#}").starts_with("PERF_RECORD_MMAP2\n  pid: 10\n  tid: 11\n  addr: 1000\n"));
 }

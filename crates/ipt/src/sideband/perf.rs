@@ -227,7 +227,6 @@ impl Decoder for PerfDecoder {
 
     fn print(&mut self, _: &Session, out: &mut dyn Write, flags: PrintFlags) -> Result<()> {
         let origin = print::Origin { file: &self.config.path, offset: self.current.start, tsc: self.tsc };
-        let text = print::record(&self.parse()?, &self.file[self.current.clone()], &origin, flags);
-        out.write_all(text.as_bytes()).map_err(|_| Error::BAD_FILE)
+        print::record(out, self.parse()?, &origin, flags).map_err(|_| Error::BAD_FILE)
     }
 }

@@ -41,6 +41,8 @@ pub struct Record<'a> {
     pub body: Body<'a>,
     /// Where and when it was written.
     pub sample: SampleId,
+    /// All of it, for the fields that are only ever printed.
+    pub(super) bytes: &'a [u8],
 }
 
 /// `PERF_RECORD_MMAP` or `PERF_RECORD_MMAP2`.
@@ -140,7 +142,7 @@ impl<'a> Record<'a> {
         let sample_type = if trailed { sample_type } else { SampleType(0) };
         let (body, sample) = SampleId::split(content, sample_type).ok_or(RecordError::TooSmall)?;
         let body = parse_body(kind, misc, &mut Fields(body)).ok_or(RecordError::TooSmall)?;
-        Ok(Record { kind, misc, size, body, sample })
+        Ok(Record { kind, misc, size, body, sample, bytes: record })
     }
 
     /// The time to order by: 0 if the record has none, which perf also writes as -1.
