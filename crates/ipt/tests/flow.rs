@@ -25,6 +25,7 @@ fn decode(config: Config<'_>, image: &Arc<Image>, by_block: bool) -> (Vec<(u64, 
         (FlowDecoder::new(config, image.clone()), Vec::new(), Vec::new());
     let mut next = decoder.sync(Seek::Forward);
     loop {
+        assert!(errors.len() < 10_000, "resynchronising gets no further");
         next = match next {
             Ok(status) if status.event_pending() => decoder.event().and_then(|(_, status)| status),
             Ok(status) if status.at_end() => return (runs, errors),
@@ -51,6 +52,17 @@ fn decode(config: Config<'_>, image: &Arc<Image>, by_block: bool) -> (Vec<(u64, 
             }
         };
     }
+}
+
+/// The number of instructions, and the errors.
+fn totals(config: Config<'_>, image: &Arc<Image>, by_block: bool) -> (usize, Vec<Error>) {
+    let (runs, errors) = decode(config, image, by_block);
+    (runs.iter().map(|run| run.2).sum(), errors)
+}
+
+fn some_errata(random: &mut Random) -> Errata {
+    let faults = [Erratum::Bdm64, Erratum::Bdm70, Erratum::Skd010, Erratum::Skd022, Erratum::Apl12];
+    faults.into_iter().filter(|_| random.one_in(2)).fold(Errata::default(), Errata::with)
 }
 
 #[test]
@@ -82,13 +94,9 @@ fn damage_never_panics_or_hangs_and_both_decoders_agree() {
             simulation.trace[at] = if random.one_in(3) { 2 } else { random.any() as u8 };
         }
         let (image, _file) = image(&simulation.code, simulation.address);
-        let faults = [Erratum::Bdm64, Erratum::Bdm70, Erratum::Skd010, Erratum::Skd022, Erratum::Apl12];
-        let errata = faults.into_iter().filter(|_| random.one_in(2)).fold(Errata::default(), Errata::with);
-        let config = Config { trace: &simulation.trace, errata, ..Config::default() };
-        let [instructions, blocks] = [false, true].map(|by_block| {
-            let (runs, errors) = decode(config.clone(), &image, by_block);
-            (runs.iter().map(|run| run.2).sum::<usize>(), errors)
-        });
+        let config =
+            Config { trace: &simulation.trace, errata: some_errata(&mut random), ..Config::default() };
+        let [instructions, blocks] = [false, true].map(|by_block| totals(config.clone(), &image, by_block));
         assert_eq!(instructions, blocks, "seed {seed}");
 
         let (mut events, mut queries) = (EventDecoder::new(config.clone()), QueryDecoder::new(config));
@@ -96,6 +104,47 @@ fn damage_never_panics_or_hangs_and_both_decoders_agree() {
             while events.next_event().is_ok() {}
         }
         while queries.sync(Seek::Backward) != Err(Error::END) {}
+    }
+}
+
+#[test]
+fn resynchronising_gets_through_any_order_of_packets() {
+    use Packet::*;
+    // nop; ptwrite eax; mov cr3, rax; je +0; call +2; jmp rax; ret; vmlaunch; iretq; nop
+    let code = b"\x90\xf3\x0f\xae\xe0\x0f\x22\xd8\x74\x00\xe8\x02\0\0\0\xff\xe0\xc3\x0f\x01\xc2\x48\xcf\x90";
+    let (image, _file) = image(code, 0x10);
+    for seed in 0..10_000 {
+        let (mut random, mut trace) = (Random::new(seed), TraceBuilder::new());
+        trace.sync(Some(0x10));
+        for _ in 0..12 {
+            let (address, fup) =
+                (0x10 + [0, 1, 5, 8, 15, 17, 18, 21, 23, 99][random.below(10) as usize], random.one_in(2));
+            match random.below(19) {
+                0 => trace.tnt(["T", "N", "TT"][random.below(3) as usize]),
+                1 | 2 => trace.tip(address),
+                3..=5 => trace.fup(address),
+                6 => trace.enable(address),
+                7 => trace.disable(fup.then_some(address)),
+                8 => trace.sync(fup.then_some(address)),
+                9 => trace.packet(Ovf),
+                10 => trace.packet(TraceStop),
+                11 => trace.packet(Pip { cr3: 0x1000, non_root: false }),
+                12 => trace.packet(Vmcs(0x1000)),
+                13 => trace.packet(Ptw { payload: 1, wide: false, fup }),
+                14 => trace.packet(ModeTsx { in_transaction: false, abort: fup }),
+                15 => trace.packet(ModeExec { cs_l: true, cs_d: false, interrupts: fup }),
+                16 => trace.packet(ExStop { fup }),
+                17 => trace.packet(Cfe { kind: 1 + random.below(2) as u8, vector: 0, fup }),
+                _ => trace.packet(Trig { sources: 1, instructions: Some(2), multiple: false, fup }),
+            };
+        }
+        let config = Config {
+            trace: &trace.packet(Ovf).build(),
+            errata: some_errata(&mut random),
+            ..Config::default()
+        };
+        let [instructions, blocks] = [false, true].map(|by_block| totals(config.clone(), &image, by_block));
+        assert_eq!(instructions, blocks, "seed {seed}");
     }
 }
 

@@ -38,23 +38,29 @@ impl FlowDecoder<'_> {
         if self.contradicts(&event) {
             return Err(Error::BAD_STATUS_UPDATE);
         }
-        // An event may have had flow at its address, and still wait for the instructions that could not be read.
-        let goal = self.stream.goal;
-        if let Some(place) = if goal.is_met() { event.place() } else { goal.address() } {
-            let was_on = matches!(event.kind, Kind::AsyncBranch { .. } | Kind::AsyncDisabled { .. });
-            self.state.enabled |= was_on || event.status_update;
-            self.state.lost = false;
-            self.state.walk.enter(place);
-            return self.settle();
-        }
         match event.kind {
             Kind::Enabled { .. } | Kind::Other(EventKind::Stop) if self.state.enabled => {
                 self.stream.insert(Event { kind: Kind::Disabled, ip: None, ..event });
             }
             Kind::Disabled => self.state.enabled = true,
-            _ => {}
+            _ => {
+                if let Some(place) = self.place_to_resume(&event) {
+                    let was_on = matches!(event.kind, Kind::AsyncBranch { .. } | Kind::AsyncDisabled { .. });
+                    (self.state.enabled, self.state.lost) =
+                        (self.state.enabled || was_on || event.status_update, false);
+                    self.state.walk.enter(place);
+                    return self.settle();
+                }
+            }
         }
         self.state.due = true;
         Ok(())
+    }
+
+    /// The address of the next event, unless flow has been there and failed to run the instructions that it follows.
+    fn place_to_resume(&self, event: &Event) -> Option<u64> {
+        let goal = self.stream.goal;
+        let place = if goal.is_met() { event.place() } else { goal.address() };
+        place.filter(|&place| !(goal.follows_instruction() && place == self.state.walk.address))
     }
 }

@@ -43,8 +43,8 @@ impl Cause {
             }
             _ => return false,
         };
-        let is_elsewhere = goal.address().is_some_and(|address| address != self.straight.block.last());
-        let claims = fits && !is_elsewhere && self.caused & kind == 0;
+        let fits = goal.address().map_or(fits, |address| address == self.straight.block.last());
+        let claims = fits && self.caused & kind == 0;
         self.caused |= if claims { kind } else { 0 };
         claims
     }

@@ -31,7 +31,10 @@ impl Walk {
         self.work_around_errata(goal, program);
         let Goal::Event(anchor) = goal else { return };
         if anchor.address() == Some(self.address) {
-            (*anchor, self.since_anchor) = (anchor.without_address(), 0);
+            self.since_anchor = 0;
+            if let Anchor::Before(address, _) = anchor {
+                *address = None;
+            }
         }
         match *anchor {
             Anchor::Here => *goal = Goal::MET,
@@ -84,14 +87,14 @@ impl Walk {
             return Ok(Some(block));
         }
         self.since_anchor += all;
-        if matches!(goal, Goal::Disable(_) | Goal::Event(Anchor::Marked(..) | Anchor::FarBranch(_))) {
+        if goal.follows_instruction() {
             let mut cause = Cause::new(straight);
             if cause.claims(*goal, program) {
                 // What stops tracing is never left, so a call out of the traced range pushes nothing.
                 cause.is_left = !disables && straight.exit.needs == Needs::Nothing;
-                self.address = if cause.is_left { straight.block.end() } else { straight.block.last() };
+                self.address = if cause.is_left { straight.successor(true) } else { straight.block.last() };
                 (self.cause, *goal) = (Some(cause), Goal::MET);
-                return Ok(cause.is_left.then_some(straight.block));
+                return Ok(cause.is_left.then(|| straight.executed(true, Some(self.address))));
             }
         }
         let taken = self.follow(straight.into(), goal)?;

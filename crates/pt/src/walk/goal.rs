@@ -43,6 +43,12 @@ impl Goal {
         matches!(self, Goal::Outcomes(outcomes) if outcomes.is_empty())
     }
 
+    /// Whether an instruction meets it by running, as opposed to flow coming to a place.
+    #[inline]
+    pub fn follows_instruction(&self) -> bool {
+        matches!(self, Goal::Disable(_) | Goal::Event(Anchor::Marked(..) | Anchor::FarBranch(_)))
+    }
+
     /// The address that flow has yet to come to, if the trace gives one.
     #[inline]
     pub fn address(&self) -> Option<u64> {
