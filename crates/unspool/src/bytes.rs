@@ -17,23 +17,42 @@ enum Storage {
     Owned(Vec<u8>),
 }
 
+/// Opens a regular file. Anything else is refused before it is opened, since a FIFO would block.
+pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
+    if !fs::metadata(path)?.is_file() {
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file"));
+    }
+    File::open(path)
+}
+
 impl Bytes {
-    /// Maps a regular file. Anything else is refused before it is opened, since a FIFO would block.
+    /// Maps a regular file.
     pub(crate) fn map_path(path: &Path) -> io::Result<Bytes> {
-        if !fs::metadata(path)?.is_file() {
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file"));
-        }
-        Bytes::map(&File::open(path)?)
+        Bytes::map(&open_regular(path)?)
     }
 
-    /// Maps an open file, so that a trace of any size costs no heap.
+    /// Has `write` fill a temporary file, and maps that, so that bytes of any size cost no heap.
+    pub(crate) fn spool<T>(write: impl FnOnce(&mut File) -> io::Result<T>) -> io::Result<(Bytes, T)> {
+        let mut file = tempfile::tempfile().map_err(no_room)?;
+        let result = write(&mut file).map_err(|error| match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => no_room(error),
+            _ => error,
+        })?;
+        Ok((Bytes::map(&file)?, result))
+    }
+
     #[allow(unsafe_code)]
-    pub(crate) fn map(file: &File) -> io::Result<Bytes> {
+    fn map(file: &File) -> io::Result<Bytes> {
         // SAFETY: the mapping is read-only, and all that reads it checks its bounds and trusts no byte.
         // As with any mapped file, another process must not truncate or rewrite it meanwhile.
         let mapped = unsafe { Mmap::map(file) }?;
         Ok(Bytes(Arc::new(Storage::Mapped(mapped))))
     }
+}
+
+fn no_room(error: io::Error) -> io::Error {
+    let message = format!("cannot write a temporary file: {error}; set TMPDIR to a place with room");
+    io::Error::new(error.kind(), message)
 }
 
 impl From<Vec<u8>> for Bytes {
@@ -78,6 +97,14 @@ mod tests {
             let (mapped, read) = (Bytes::map_path(file.path())?, Bytes::from(fs::read(file.path())?));
             prop_assert_eq!(&*mapped, &*read);
         }
+    }
+
+    #[test]
+    fn only_a_lack_of_room_is_blamed_on_the_temporary_directory() {
+        let message =
+            |kind: io::ErrorKind| Bytes::spool::<()>(|_| Err(kind.into())).err().unwrap().to_string();
+        assert!(message(io::ErrorKind::StorageFull).contains("set TMPDIR"));
+        assert!(!message(io::ErrorKind::BrokenPipe).contains("TMPDIR"));
     }
 
     #[test]

@@ -1,6 +1,5 @@
 //! Taking the streams of CoreSight sources out of their frames, so that they can be cut like any other.
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::ops::Range;
 
@@ -54,18 +53,17 @@ pub(super) fn split(buffers: &[Buffer], options: &Options) -> Result<Vec<Vec<Sha
     let work = |group| split_group(group, MOST_IN_MEMORY / threads);
     let shares = std::thread::scope(|scope| {
         let first = groups.next().unwrap_or_default();
-        let spawn = |group| std::thread::Builder::new().spawn_scoped(scope, move || work(group));
+        let spawn = |group| (group, std::thread::Builder::new().spawn_scoped(scope, move || work(group)));
         let helpers: Vec<_> = groups.map(spawn).collect();
-        helpers.into_iter().try_fold(work(first)?, |mut shares, helper| {
-            shares.extend(helper?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+        helpers.into_iter().try_fold(work(first)?, |mut shares, (group, helper)| {
+            shares.extend(match helper {
+                Ok(helper) => helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
+                Err(_) => work(group)?,
+            });
             Ok(shares)
         })
     });
-    shares.map_err(|error: io::Error| {
-        Error::new(format_args!(
-            "cannot store the trace without its frames: {error}; set TMPDIR to a place with room"
-        ))
-    })
+    shares.map_err(|error: io::Error| Error::new(format_args!("cannot remove the trace's frames: {error}")))
 }
 
 fn framed_size(buffers: &[Buffer]) -> usize {
@@ -78,15 +76,16 @@ fn framed_size(buffers: &[Buffer]) -> usize {
 
 fn split_group(buffers: &[Buffer], most_in_memory: usize) -> io::Result<Vec<Vec<Share>>> {
     let size = framed_size(buffers);
-    let place = match size <= most_in_memory {
-        true => Place::Memory(Vec::with_capacity(size)),
-        false => Place::File(tempfile::tempfile()?),
+    let split_into = |out: &mut dyn Write| {
+        let mut store = Store { out, len: 0, waiting: vec![Vec::new(); IDS] };
+        buffers.iter().map(|buffer| store.split(buffer)).collect::<io::Result<Vec<_>>>()
     };
-    let mut store = Store { place, len: 0, waiting: vec![Vec::new(); IDS] };
-    let runs = buffers.iter().map(|buffer| store.split(buffer)).collect::<io::Result<Vec<_>>>()?;
-    let stored = match store.place {
-        Place::Memory(bytes) => bytes.into(),
-        Place::File(file) => Bytes::map(&file)?,
+    let (stored, runs) = if size <= most_in_memory {
+        let mut bytes = Vec::with_capacity(size);
+        let runs = split_into(&mut bytes)?;
+        (bytes.into(), runs)
+    } else {
+        Bytes::spool(|file| split_into(file))?
     };
     let shares = buffers.iter().zip(runs).map(|(buffer, runs)| match buffer.framing {
         Framing::Unformatted => {
@@ -100,19 +99,14 @@ fn split_group(buffers: &[Buffer], most_in_memory: usize) -> io::Result<Vec<Vec<
 /// Ranges of bytes, each with why trace is missing after it, if any is.
 type Runs = Vec<(Range<usize>, Option<GapCause>)>;
 
-enum Place {
-    Memory(Vec<u8>),
-    File(File),
-}
-
-struct Store {
-    place: Place,
+struct Store<'a> {
+    out: &'a mut dyn Write,
     len: usize,
     /// By trace ID.
     waiting: Vec<Vec<u8>>,
 }
 
-impl Store {
+impl Store<'_> {
     fn split(&mut self, buffer: &Buffer) -> io::Result<Vec<(u8, Runs)>> {
         if buffer.framing == Framing::Unformatted {
             return Ok(Vec::new());
@@ -126,10 +120,7 @@ impl Store {
             rest = &rest[progress.consumed..];
             for (waiting, runs) in self.waiting.iter_mut().zip(&mut runs) {
                 if !waiting.is_empty() {
-                    match &mut self.place {
-                        Place::Memory(bytes) => bytes.extend_from_slice(waiting),
-                        Place::File(file) => file.write_all(waiting)?,
-                    }
+                    self.out.write_all(waiting)?;
                     let start = runs
                         .pop_if(|(run, loss)| run.end == self.len && loss.is_none())
                         .map_or(self.len, |(run, _)| run.start);
@@ -143,5 +134,28 @@ impl Store {
             }
         }
         Ok((0..).zip(runs).filter(|(_, runs)| !runs.is_empty()).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use unspool_coresight::frames::Formatter;
+
+    use super::*;
+
+    #[test]
+    fn a_temporary_file_holds_what_memory_does() {
+        let sources = [(Some(1), vec![7; 2 * STEP]), (Some(2), vec![8; 100])];
+        let mut formatter = Formatter::new(Framing::Memory);
+        sources.iter().for_each(|(id, bytes)| formatter.write(id.unwrap(), bytes));
+        let bytes = Bytes::from(formatter.finish());
+        let buffers = [Buffer { range: 0..bytes.len(), bytes, framing: Framing::Memory }];
+        let content = |share: &Share| {
+            (share.id, share.runs.iter().flat_map(|(run, _)| &share.bytes[run.clone()]).copied().collect())
+        };
+        for most_in_memory in [0, usize::MAX] {
+            let shares = split_group(&buffers, most_in_memory).unwrap();
+            assert!(shares[0].iter().map(content).eq(sources.clone()), "{most_in_memory}");
+        }
     }
 }

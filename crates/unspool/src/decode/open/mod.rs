@@ -7,7 +7,7 @@ mod raw;
 mod snapshot;
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::Path;
 
 use unspool_coresight as coresight;
@@ -17,9 +17,8 @@ use super::codec::Codec;
 use super::program::Program;
 use super::{Error, InputKind, Options, Stream};
 use crate::bytes::Bytes;
-use crate::input::perf::PerfData;
+use crate::input::perf::{PerfData, data_file, kcore_directory};
 use crate::input::snapshot::Snapshot;
-use crate::input::spool;
 
 pub(super) struct Input {
     pub(super) kind: InputKind,
@@ -32,28 +31,25 @@ pub(super) struct Input {
 pub(super) fn path(path: &Path, options: &Options) -> Result<Input, Error> {
     let failed = |error| Error::in_file(path, error);
     let metadata = path.metadata().map_err(failed)?;
-    if PerfData::is_directory(path) || Bytes::map_path(path).is_ok_and(|bytes| PerfData::recognises(&bytes)) {
-        perf::open(PerfData::open(path).map_err(|error| Error::in_file(path, error))?, options)
-    } else if Snapshot::is_at(path) {
-        snapshot::open(path, options)
-    } else if metadata.is_dir() {
-        Err(Error::in_file(
+    let file = data_file(path);
+    match Bytes::map_path(&file) {
+        Ok(bytes) if PerfData::recognises(&bytes) => perf::open(path, bytes, kcore_directory(&file), options),
+        _ if Snapshot::is_at(path) => snapshot::open(path, options),
+        _ if metadata.is_dir() => Err(Error::in_file(
             path,
             "this directory holds neither perf's `data` nor Arm's `snapshot.ini`; name a file in it",
-        ))
-    } else if metadata.is_file() {
-        raw::open(path, Bytes::map_path(path).map_err(failed)?, options)
-    } else if is_pipe(&metadata) {
-        reader(path, File::open(path).map_err(failed)?, options)
-    } else {
-        Err(Error::in_file(path, "this is a device or a socket; copy the trace into a file"))
+        )),
+        bytes if metadata.is_file() => raw::open(path, bytes.map_err(failed)?, options),
+        _ if is_pipe(&metadata) => reader(path, File::open(path).map_err(failed)?, options),
+        _ => Err(Error::in_file(path, "this is a device or a socket; copy the trace into a file")),
     }
 }
 
-pub(super) fn reader(name: &Path, reader: impl Read, options: &Options) -> Result<Input, Error> {
-    let bytes = spool(reader).map_err(|error| Error::in_file(name, error))?;
+pub(super) fn reader(name: &Path, mut reader: impl Read, options: &Options) -> Result<Input, Error> {
+    let (bytes, _) =
+        Bytes::spool(|file| io::copy(&mut reader, file)).map_err(|error| Error::in_file(name, error))?;
     match PerfData::recognises(&bytes) {
-        true => perf::open(PerfData::parse(bytes).map_err(|error| Error::in_file(name, error))?, options),
+        true => perf::open(name, bytes, None, options),
         false => raw::open(name, bytes, options),
     }
 }

@@ -1,12 +1,14 @@
 //! perf.data, whose own records give every setting.
 
 use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
 
 use unspool_flow::GapCause;
 use unspool_pt as pt;
 use unspool_sideband::{NoticeKind, Timeline};
 
 use super::Input;
+use crate::bytes::Bytes;
 use crate::decode::codec::Codec;
 use crate::decode::program::{Program, ThreadSource, View};
 use crate::decode::stream::Stretch;
@@ -17,7 +19,13 @@ use crate::symbols::{Places, printable};
 /// Each stream keeps its own list of where the address filters were in memory.
 const MAX_FILTER_RANGES: usize = 1 << 22;
 
-pub(super) fn open(data: PerfData, options: &Options) -> Result<Input, Error> {
+pub(super) fn open(
+    name: &Path,
+    bytes: Bytes,
+    kcore_dir: Option<PathBuf>,
+    options: &Options,
+) -> Result<Input, Error> {
+    let data = PerfData::parse(bytes).map_err(|error| Error::in_file(name, error))?;
     for path in
         [&options.symfs, &options.buildid_dir, &options.vmlinux, &options.kallsyms].into_iter().flatten()
     {
@@ -29,7 +37,7 @@ pub(super) fn open(data: PerfData, options: &Options) -> Result<Input, Error> {
         buildid_dir: options.buildid_dir.clone().or(usual.buildid_dir.clone()),
         vmlinux: options.vmlinux.clone(),
         kallsyms: options.kallsyms.clone(),
-        kcore_dir: data.kcore_directory.clone(),
+        kcore_dir,
         os_release: data.machine.kernel_release.clone(),
         ..usual
     };

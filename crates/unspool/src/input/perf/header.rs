@@ -31,7 +31,7 @@ pub(super) fn has_magic(file: &[u8]) -> bool {
 impl Header {
     pub(super) fn parse(file: &[u8]) -> Result<Header, Error> {
         if !file.starts_with(MAGIC) {
-            return Err(if has_magic(file) { Error::UnsupportedFormat } else { Error::NotPerfData });
+            return Err(Error::UnsupportedFormat);
         }
         let mut fields = Cursor::at(file, MAGIC.len());
         if fields.u64() == Some(PIPE_HEADER_SIZE as u64) {

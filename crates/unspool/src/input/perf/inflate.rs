@@ -15,12 +15,8 @@ const MIN_ALLOWANCE: u64 = 16 << 20;
 
 /// Decompresses the parts, which form one zstd stream, into a temporary file. Damage ends the result early.
 pub(super) fn inflate(parts: &[&[u8]]) -> Result<(Bytes, Option<Warning>), Error> {
-    let run = || {
-        let mut file = tempfile::tempfile()?;
-        let problem = write_inflated(parts, &mut file)?;
-        Ok((Bytes::map(&file)?, problem.map(Warning::Compression)))
-    };
-    run().map_err(Error::Inflate)
+    let (bytes, problem) = Bytes::spool(|file| write_inflated(parts, file)).map_err(Error::Inflate)?;
+    Ok((bytes, problem.map(Warning::Compression)))
 }
 
 fn write_inflated(parts: &[&[u8]], file: &mut File) -> io::Result<Option<String>> {

@@ -37,6 +37,16 @@ use crate::bytes::Bytes;
 const DATA_FILE: &str = "data";
 const KCORE_DIRECTORY: &str = "kcore_dir";
 
+/// The file that holds the records, if `path` is a recording: a file, or a directory that `--kcore` made.
+pub(crate) fn data_file(path: &Path) -> PathBuf {
+    if path.is_dir() { path.join(DATA_FILE) } else { path.to_owned() }
+}
+
+/// The directory with the `kcore`, `kallsyms` and `modules` that belong to a [`data_file`].
+pub(crate) fn kcore_directory(file: &Path) -> Option<PathBuf> {
+    Some(file.with_file_name(KCORE_DIRECTORY)).filter(|path| file.ends_with(DATA_FILE) && path.is_dir())
+}
+
 /// Which hardware made the trace, and how it was set up.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Technology {
@@ -60,8 +70,6 @@ pub(crate) struct PerfData {
     pub(crate) machine: Machine,
     /// The timeline's files carry these too.
     pub(crate) build_ids: Vec<BuildId>,
-    /// The directory with the recording's `kcore`, `kallsyms` and `modules`.
-    pub(crate) kcore_directory: Option<PathBuf>,
     pub(crate) warnings: Vec<Warning>,
     sideband: Sideband,
 }
@@ -72,22 +80,7 @@ impl PerfData {
         header::has_magic(bytes)
     }
 
-    /// Whether a path is a directory that perf wrote.
-    pub(crate) fn is_directory(path: &Path) -> bool {
-        Bytes::map_path(&path.join(DATA_FILE)).is_ok_and(|bytes| PerfData::recognises(&bytes))
-    }
-
-    /// Opens a file, or a directory that `--kcore` made.
-    pub(crate) fn open(path: &Path) -> Result<PerfData, Error> {
-        let file = if path.is_dir() { path.join(DATA_FILE) } else { path.to_owned() };
-        let mut data = PerfData::parse(Bytes::map_path(&file)?)?;
-        if file.ends_with(DATA_FILE) {
-            data.kcore_directory = Some(file.with_file_name(KCORE_DIRECTORY)).filter(|path| path.is_dir());
-        }
-        Ok(data)
-    }
-
-    /// Reads a recording in file or pipe format.
+    /// Reads bytes that it [`recognises`](PerfData::recognises), in file or pipe format.
     pub(crate) fn parse(bytes: Bytes) -> Result<PerfData, Error> {
         let mut scan = Scan::of(bytes)?;
         let (technology, pmu) = scan.technology()?;
@@ -106,7 +99,6 @@ impl PerfData {
             user: event.is_none_or(|event| event.includes_user()),
             machine: scan.features.machine,
             build_ids: scan.features.build_ids,
-            kcore_directory: None,
             warnings: scan.warnings,
             sideband: Sideband::new(scan.file, scan.inflated, scan.events, scan.index),
         })

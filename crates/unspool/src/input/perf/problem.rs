@@ -5,10 +5,6 @@ use std::io;
 /// Why a recording cannot be read at all.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
-    #[error(transparent)]
-    Io(#[from] io::Error),
-    #[error("this is not a perf.data file")]
-    NotPerfData,
     #[error("this perf.data is big-endian or of the first version, and neither is supported")]
     UnsupportedFormat,
     #[error("the {0} of this perf.data is damaged or cut short; copy or record it again")]
@@ -17,7 +13,7 @@ pub(crate) enum Error {
     NoTrace { architecture: Option<String> },
     #[error("this recording holds {0} data, and only Intel PT and CoreSight trace can be decoded")]
     OtherTechnology(&'static str),
-    #[error("cannot write the decompressed records to a temporary file: {0}")]
+    #[error("cannot decompress its records: {0}")]
     Inflate(io::Error),
 }
 

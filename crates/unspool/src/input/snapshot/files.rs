@@ -25,7 +25,5 @@ pub(super) fn concatenate(parts: &[Bytes]) -> io::Result<Bytes> {
     if let [only] = parts {
         return Ok(only.clone());
     }
-    let mut joined = tempfile::tempfile()?;
-    parts.iter().try_for_each(|part| joined.write_all(part))?;
-    Bytes::map(&joined)
+    Ok(Bytes::spool(|file| parts.iter().try_for_each(|part| file.write_all(part)))?.0)
 }

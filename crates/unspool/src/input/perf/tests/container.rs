@@ -3,9 +3,8 @@ use std::fs;
 use unspool_testkit::perf::{PerfFile, Setup, Trace};
 
 use super::recordings::{setup, system_wide};
-use super::{open, parse, runs};
-use crate::input::perf::{PerfData, Warning};
-use crate::input::spool;
+use super::{open, parse, read, runs};
+use crate::input::perf::{PerfData, Warning, data_file, kcore_directory};
 
 fn assert_same(data: &PerfData, expected: &PerfData) {
     assert_eq!((runs(data), &data.technology), (runs(expected), &expected.technology));
@@ -21,7 +20,7 @@ fn pipes_and_compressed_files_read_like_plain_ones() {
     let plain = open(&system_wide(setup()));
     for compressed in [false, true] {
         let file = system_wide(Setup { compressed, ..setup() });
-        for data in [open(&file), PerfData::parse(spool(&*file.to_pipe()).unwrap()).unwrap()] {
+        for data in [open(&file), parse(file.to_pipe())] {
             assert_same(&data, &plain);
             assert_eq!((&data.machine, &data.build_ids), (&plain.machine, &plain.build_ids));
             assert_eq!(data.warnings, []);
@@ -54,15 +53,13 @@ fn an_unfinished_file_loses_only_its_features() {
 fn a_kcore_directory_opens_by_either_name() {
     let (directory, file) = (tempfile::tempdir().unwrap(), system_wide(setup()));
     let (root, kcore) = (directory.path(), directory.path().join("kcore_dir"));
-    assert!(!PerfData::is_directory(root));
     fs::write(root.join("data"), file.to_bytes()).unwrap();
     fs::create_dir(&kcore).unwrap();
-    assert!(PerfData::is_directory(root));
     for path in [root, &root.join("data")] {
-        let data = PerfData::open(path).unwrap();
-        assert_same(&data, &open(&file));
-        assert_eq!(data.kcore_directory.as_ref(), Some(&kcore));
+        assert_same(&read(path), &open(&file));
+        assert_eq!(kcore_directory(&data_file(path)).as_ref(), Some(&kcore));
     }
+    assert_eq!(kcore_directory(&root.join("other.data")), None);
 }
 
 #[test]
@@ -84,7 +81,7 @@ fn a_file_without_trace_says_how_to_record_one() {
 
 #[test]
 fn other_files_are_refused_by_name() {
-    assert!(refusal(b"\x7fELF".to_vec()).contains("not a perf.data"));
+    assert!(!PerfData::recognises(b"\x7fELF") && PerfData::recognises(b"2ELIFREP"));
     assert!(refusal(b"2ELIFREP".to_vec()).contains("big-endian"));
     assert!(refusal(b"PERFILE2h".to_vec()).contains("header"));
     let description = [70 | 16 << 48, 4u64].map(u64::to_le_bytes).concat();

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use super::peer::{applied_sideband, listed_sideband};
-use super::ptwrites;
-use crate::input::perf::{PerfData, Piece, Warning};
+use super::{ptwrites, read};
+use crate::input::perf::{Piece, Warning};
 
 /// The directory of each recording in a part of the corpus.
 pub(crate) fn cases(part: &str) -> Vec<PathBuf> {
@@ -27,7 +27,7 @@ pub(crate) fn reference(case: &Path, name: &str) -> String {
 #[ignore = "needs the corpus"]
 fn every_recording_opens_with_no_sign_of_damage() {
     for case in cases("perf-data").into_iter().chain(cases("generated")) {
-        let data = PerfData::open(&case.join("perf.data")).unwrap();
+        let data = read(&case.join("perf.data"));
         let is_loss = |warning: &Warning| matches!(warning, Warning::LostTrace(_) | Warning::AbsentTrace(_));
         assert!(data.warnings.iter().all(is_loss), "{case:?}: {:?}", data.warnings);
         assert!(!data.streams.is_empty() || !data.warnings.is_empty(), "{case:?}");
@@ -39,7 +39,7 @@ fn every_recording_opens_with_no_sign_of_damage() {
 #[ignore = "needs the corpus"]
 fn sideband_applies_in_perfs_order() {
     for case in cases("perf-data") {
-        let data = PerfData::open(&case.join("perf.data")).unwrap();
+        let data = read(&case.join("perf.data"));
         let (mut ours, theirs) = (applied_sideband(&data), listed_sideband(&reference(&case, "sideband")));
         // perf reads simpleperf's files only as converted copies, which can lack times.
         if theirs.iter().all(|record| record.0 == 0) {
@@ -58,7 +58,7 @@ fn overlapping_samples_give_perfs_ptwrites() {
         let payloads = listing.lines().filter_map(|line| line.split_once("payload: ")?.1.split(' ').next());
         let expected: Vec<_> =
             payloads.map(|hex| u64::from_str_radix(hex.trim_start_matches("0x"), 16).unwrap()).collect();
-        let found = ptwrites::read_values(&PerfData::open(&case.join("perf.data")).unwrap());
+        let found = ptwrites::read_values(&read(&case.join("perf.data")));
         assert!(found == expected, "{case:?}: {} values, and perf has {}", found.len(), expected.len());
         compared += found.len();
     }
@@ -70,7 +70,7 @@ fn overlapping_samples_give_perfs_ptwrites() {
 fn joined_pieces_equal_the_bare_trace() {
     let mut compared = 0;
     for case in cases("generated").iter().filter(|case| case.join("trace.pt").is_file()) {
-        let data = PerfData::open(&case.join("perf.data")).unwrap();
+        let data = read(&case.join("perf.data"));
         let pieces = &data.streams[0].pieces;
         assert!(pieces[1..].iter().all(|piece| piece.continues), "{case:?}");
         let joined = pieces.iter().map(Piece::data).collect::<Vec<_>>().concat();

@@ -7,12 +7,19 @@ mod pt;
 mod ptwrites;
 mod recordings;
 
+use std::path::Path;
+
 use unspool_testkit::perf::PerfFile;
 
-use super::{PerfData, Piece};
+use super::{PerfData, Piece, data_file};
+use crate::bytes::Bytes;
 
 fn parse(bytes: Vec<u8>) -> PerfData {
     PerfData::parse(bytes.into()).unwrap()
+}
+
+fn read(path: &Path) -> PerfData {
+    PerfData::parse(Bytes::map_path(&data_file(path)).unwrap()).unwrap()
 }
 
 fn open(file: &PerfFile) -> PerfData {

@@ -9,7 +9,7 @@ use unspool_sideband::{Role, Session};
 use unspool_testkit::perf::{PerfFile, Setup, Unit};
 
 use super::recordings::{per_thread, samples, setup, snapshots, system_wide, truncated};
-use super::{coresight, open, pieces, ptwrites};
+use super::{coresight, open, pieces, ptwrites, read};
 use crate::input::perf::{Owner, PerfData, Technology};
 
 const SHOW_SIDEBAND: &str = "script -G --no-itrace --ns --show-mmap-events --show-task-events --show-switch-events -F comm,pid,tid,time";
@@ -81,7 +81,7 @@ pub(super) fn applied_sideband(data: &PerfData) -> Vec<(u64, String)> {
 
 /// Compares each PTWRITE's value and thread, and with `times` its time and the sideband's order.
 fn compare(name: &str, input: &Path, times: bool) {
-    let data = PerfData::open(input).unwrap();
+    let data = read(input);
     let timeline = data.timeline();
     let describe = |ptwrite: &ptwrites::Ptwrite| {
         let time = data.clock.unwrap().to_nanos(ptwrite.tsc);
