@@ -1,8 +1,10 @@
-//! The one place that tells the trace technologies apart.
+//! Both trace technologies behind the same verbs, so that nothing which runs jobs tells them apart.
 
 use unspool_coresight::{self as coresight, Register};
 use unspool_flow::{Block, Cache, Code, Depth, Image, Sink, Time};
 use unspool_pt as pt;
+// An offset and the time there serve CoreSight just as well.
+pub(super) use unspool_pt::Chunk;
 
 use super::stream::Stretch;
 
@@ -39,14 +41,6 @@ impl Protocol {
 pub(super) enum Codec {
     Pt(pt::Config),
     CoreSight(coresight::Config),
-}
-
-/// A place in a stream at which a decoder can start.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Cut {
-    pub(super) offset: u64,
-    /// The first time that a decoder reports from there.
-    pub(super) ticks: Option<u64>,
 }
 
 /// How far after a sync point a CoreSight timestamp is looked for. The architectures put one there.
@@ -111,14 +105,13 @@ impl Codec {
         codec
     }
 
-    /// The first cut within `bytes`, which start at `offset`.
-    pub(super) fn find_cut(&self, bytes: &[u8], offset: u64) -> Option<Cut> {
+    /// The first chunk that starts within `bytes`, which start at `offset`.
+    pub(super) fn find_chunk(&self, bytes: &[u8], offset: u64) -> Option<Chunk> {
         match self {
-            Codec::Pt(config) => pt::Chunk::find(bytes, offset, config)
-                .map(|chunk| Cut { offset: chunk.offset, ticks: chunk.ticks }),
+            Codec::Pt(config) => Chunk::find(bytes, offset, config),
             Codec::CoreSight(config) => {
                 let start = config.find_sync(bytes)?;
-                Some(Cut { offset: offset + start as u64, ticks: self.first_ticks(&bytes[start..]) })
+                Some(Chunk::new(offset + start as u64, self.first_ticks(&bytes[start..])))
             }
         }
     }
@@ -127,7 +120,7 @@ impl Codec {
     pub(super) fn first_ticks(&self, bytes: &[u8]) -> Option<u64> {
         match self {
             Codec::Pt(config) => {
-                let chunk = pt::Chunk::find(bytes, 0, config)?;
+                let chunk = Chunk::find(bytes, 0, config)?;
                 chunk.ticks.filter(|_| pt::sync::forward(bytes, 0) == Ok(chunk.offset as usize))
             }
             Codec::CoreSight(config) if self.has_timestamps() => {
@@ -141,12 +134,9 @@ impl Codec {
         }
     }
 
-    pub(super) fn into_decoder(self, start: u64, next: Option<Cut>) -> Decoder {
+    pub(super) fn into_decoder(self, start: u64, next: Option<Chunk>) -> Decoder {
         match self {
-            Codec::Pt(config) => {
-                let next = next.map(|next| pt::Chunk::new(next.offset, next.ticks));
-                Decoder::Pt(Box::new(pt::Decoder::for_chunk(config, start, next)))
-            }
+            Codec::Pt(config) => Decoder::Pt(Box::new(pt::Decoder::for_chunk(config, start, next))),
             Codec::CoreSight(config) => Decoder::CoreSight(Box::new(coresight::Decoder::for_chunk(
                 config,
                 start,

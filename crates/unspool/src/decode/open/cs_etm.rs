@@ -4,14 +4,13 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use unspool_coresight::frames::Framing;
-use unspool_coresight::{Config, Protocol, Register};
 
 use super::demux::{self, Buffer};
 use super::perf::describe;
 use super::{coresight_codec, unknown_sources};
 use crate::decode::program::{ThreadSource, View};
 use crate::decode::{Error, Options, Stream};
-use crate::input::perf::{self, CoreSight, Owner, PerfData, TraceUnit};
+use crate::input::perf::{CoreSight, Owner, PerfData, TraceUnit};
 
 /// A stream for each CPU, or for each thread on each CPU. A shared sink puts a CPU's trace in any CPU's buffer.
 pub(super) fn streams(
@@ -62,21 +61,10 @@ pub(super) fn streams(
 }
 
 fn stream(data: &PerfData, unit: &TraceUnit, tid: Option<u32>, options: &Options) -> Result<Stream, Error> {
-    let mut config = Config::new(match unit.protocol {
-        perf::Protocol::Etm3 => Protocol::Etm3,
-        perf::Protocol::Ptm => Protocol::Ptm,
-        perf::Protocol::Etm4 => Protocol::Etm4,
-        perf::Protocol::Ete => Protocol::Ete,
-    });
-    for (register, value) in
-        unit.registers.iter().filter_map(|&(name, value)| Some((Register::from_name(name)?, value)))
-    {
-        config.set(register, value);
-    }
     let cpu = unit.cpu;
     let name = tid.map_or(format!("cpu {cpu}"), |tid| format!("thread {tid} on cpu {cpu}"));
-    let mut stream = Stream::new(name, coresight_codec(config, options)?);
-    (stream.cpu, stream.tid, stream.trace_id) = (Some(cpu), tid, Some(unit.trace_id));
+    let mut stream = Stream::new(name, coresight_codec(unit.config.clone(), options)?);
+    (stream.cpu, stream.tid, stream.trace_id) = (Some(cpu), tid, Some(unit.config.trace_id()));
     stream.view = View::Timeline(match (tid, unit.pid) {
         (Some(tid), _) => ThreadSource::Thread(tid),
         (None, Some(register)) => ThreadSource::Register(register),

@@ -77,9 +77,7 @@ fn pt_config(
     let mut config = super::pt_config(options);
     config.errata = options.cpu_model.or(data.machine.cpu).map(pt::Errata::of).unwrap_or_default();
     config.return_compression = settings.return_compression;
-    config.timing.mtc_shift = settings.mtc_period.unwrap_or(0);
-    config.timing.tsc_per_crystal = settings.tsc_per_crystal;
-    config.timing.nominal_ratio = settings.nominal_ratio;
+    config.timing = settings.timing;
     let (filters, most) = (
         settings.filters.iter().filter(|filter| !filter.stops),
         MAX_FILTER_RANGES / data.streams.len().max(1),

@@ -6,12 +6,12 @@ use super::demux::{self, Buffer};
 use super::{Input, coresight_codec, unknown_sources};
 use crate::decode::program::Program;
 use crate::decode::{Error, InputKind, Options, Stream};
-use crate::input::snapshot::Snapshot;
+use crate::input::snapshot::{self, Snapshot, Source};
 use crate::symbols::printable;
 
 pub(super) fn open(path: &Path, options: &Options) -> Result<Input, Error> {
     let snapshot = Snapshot::open(path).map_err(Error::new)?;
-    let whole = |it: &crate::input::snapshot::Buffer| Buffer {
+    let whole = |it: &snapshot::Buffer| Buffer {
         bytes: it.bytes.clone(),
         range: 0..it.bytes.len(),
         framing: options.framing.unwrap_or(it.framing),
@@ -24,16 +24,12 @@ pub(super) fn open(path: &Path, options: &Options) -> Result<Input, Error> {
     for (buffer, shares) in snapshot.buffers.iter().zip(shares) {
         let mut unknown = Vec::new();
         for share in shares {
-            let configs = buffer.sources.iter().map(|source| (source, source.config.clone()));
-            let data_streams =
-                buffer.sources.iter().filter_map(|source| Some((source, source.config.data_stream()?)));
-            let Some((source, config)) =
-                configs.chain(data_streams).find(|(_, it)| share.id.is_none_or(|id| id == it.trace_id()))
-            else {
+            let is_its = |source: &&Source| share.id.is_none_or(|id| id == source.config.trace_id());
+            let Some(source) = buffer.sources.iter().find(is_its) else {
                 unknown.extend(share.id);
                 continue;
             };
-            let trace_id = config.trace_id();
+            let (config, trace_id) = (source.config.clone(), source.config.trace_id());
             let mut stream =
                 Stream::new(printable(&source.name).into_owned(), coresight_codec(config, options)?);
             stream.cpu = source.core.map(|core| core as u32);

@@ -4,9 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use unspool_sideband::{
-    File, FileKind, NoticeKind, Recorder, Role, Session, Source, SourceError, ThreadId, Timeline,
-};
+use unspool_flow::Thread;
+use unspool_sideband::{File, FileKind, NoticeKind, Recorder, Role, Session, Source, SourceError, Timeline};
 
 use super::host_path;
 use crate::input::perf::PerfData;
@@ -63,7 +62,7 @@ pub(super) fn timeline(
 struct Loads {
     file: File,
     /// The dump's own process ids are those of its namespace, so this comes from the recording.
-    thread: ThreadId,
+    thread: Thread,
     rest: std::vec::IntoIter<JitCode>,
     current: Option<JitCode>,
 }

@@ -2,7 +2,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use crate::decode::codec::Cut;
+use crate::decode::codec::Chunk;
 use crate::decode::program::{ThreadSource, View};
 use crate::decode::stream::Stretch;
 use crate::decode::{Recording, Stream};
@@ -16,7 +16,7 @@ pub(in crate::decode) struct Job<'a> {
     pub(in crate::decode) stream: &'a Stream,
     pub(in crate::decode) stretch: &'a Stretch,
     pub(in crate::decode) start: u64,
-    pub(super) next: Option<Cut>,
+    pub(super) next: Option<Chunk>,
     /// The recording's time at the start, or as near before it as is known.
     pub(super) time: Option<u64>,
 }
@@ -117,7 +117,8 @@ fn cut<'a>(stream: &'a Stream, stretch: &'a Stretch, size: u64, jobs: &mut Vec<J
     let time = |ticks: Option<u64>| ticks.map(|ticks| stream.time_at(ticks));
     let first_time = time(codec.first_ticks(window(offsets.start)));
     let mut job = Job { stream, stretch, start: offsets.start, next: None, time: first_time };
-    for next in offsets.step_by(size as usize).skip(1).filter_map(|from| codec.find_cut(window(from), from)) {
+    for next in offsets.step_by(size as usize).skip(1).filter_map(|from| codec.find_chunk(window(from), from))
+    {
         jobs.push(Job { next: Some(next), ..job });
         (job.start, job.time) = (next.offset, time(next.ticks));
     }

@@ -6,7 +6,7 @@ use super::filter::{Filter, Standing};
 use super::plan::Job;
 use super::summary::Findings;
 use crate::decode::Recording;
-use crate::decode::codec::{Cut, Decoder};
+use crate::decode::codec::{Chunk, Decoder};
 use crate::decode::program::Memory;
 
 pub(super) struct Task<'a> {
@@ -23,7 +23,7 @@ impl<'a> Task<'a> {
         let codec = job.stream.codec.for_stretch(job.stretch, recording.has_code());
         // A decoder takes offset 0 for the start of a trace, so it counts from the start of the stretch.
         let base = job.stretch.offsets().start;
-        let next = job.next.map(|next| Cut { offset: next.offset - base, ..next });
+        let next = job.next.map(|next| Chunk::new(next.offset - base, next.ticks));
         Task {
             recording,
             job,

@@ -2,19 +2,19 @@
 
 use std::collections::BTreeMap;
 
+use unspool_coresight::{Config, Protocol, Register};
+
 use super::cursor::Cursor;
 
 const ETM3_MAGIC: u64 = 0x3030_3030_3030_3030;
 const ETM4_MAGIC: u64 = 0x4040_4040_4040_4040;
 const ETE_MAGIC: u64 = 0x5050_5050_5050_5050;
 
+// The values of a unit in their order, by their names in Arm's manuals. Decoding does not need them all.
 const ETM3_REGISTERS: [&str; 4] = ["ETMCR", "ETMTRACEIDR", "ETMCCER", "ETMIDR"];
 /// ETMv4 lacks the last.
 const ETE_REGISTERS: [&str; 8] =
     ["TRCCONFIGR", "TRCTRACEIDR", "TRCIDR0", "TRCIDR1", "TRCIDR2", "TRCIDR8", "TRCAUTHSTATUS", "TRCDEVARCH"];
-// Places in both lists.
-const CONFIGURATION: usize = 0;
-const TRACE_ID: usize = 1;
 
 const TRACE_ID_MASK: u32 = 0x7f;
 const ETMIDR_PTM_MAJOR: u32 = 3;
@@ -23,14 +23,6 @@ const ETMCR_CONTEXT_ID: u32 = 3 << 14;
 const TRCCONFIGR_CONTEXT_ID: u32 = 1 << 6;
 const TRCCONFIGR_VMID: u32 = 1 << 7 | 1 << 15;
 const VIRTUAL_TIMESTAMPS: u64 = 1;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Protocol {
-    Etm3,
-    Ptm,
-    Etm4,
-    Ete,
-}
 
 /// Which field of a context packet holds the thread id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,11 +36,8 @@ pub(crate) enum PidRegister {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct TraceUnit {
     pub(crate) cpu: u32,
-    pub(crate) protocol: Protocol,
-    /// By their names in Arm's manuals. The trace id register holds `trace_id`.
-    pub(crate) registers: Vec<(&'static str, u32)>,
-    /// The newest that the kernel announced, or else the one in the metadata.
-    pub(crate) trace_id: u8,
+    /// Its trace id is the newest that the kernel announced, or else the one in the metadata.
+    pub(crate) config: Config,
     /// Trace ids are unique only within a sink. Older kernels do not name it.
     pub(crate) sink: Option<u32>,
     pub(crate) pid: Option<PidRegister>,
@@ -99,7 +88,7 @@ impl CoreSight {
             Some(&(_, cpu)) => self.unit_of_cpu(cpu),
             None => {
                 let shares_sink = |unit: &TraceUnit| unit.sink.is_none() || unit.sink == sink;
-                self.units.iter().find(|unit| unit.trace_id == trace_id && shares_sink(unit))
+                self.units.iter().find(|unit| unit.config.trace_id() == trace_id && shares_sink(unit))
             }
         }
     }
@@ -114,7 +103,7 @@ impl CoreSight {
         let unit = &mut self.units[position];
         unit.set_trace_id(id.value as u32);
         unit.sink = (minor_version >= 1).then_some((id.value >> 8) as u32);
-        self.announced.insert((unit.trace_id, unit.sink), (order, id.cpu));
+        self.announced.insert((unit.config.trace_id(), unit.sink), (order, id.cpu));
     }
 }
 
@@ -130,11 +119,10 @@ impl TraceUnit {
         // Only the later layout counts its values, which lets it add more.
         let count = if version == 0 { names.len() as u64 } else { fields.u64()? };
         let mut values = Cursor(fields.bytes(count.checked_mul(8)?)?);
-        let registers = names.iter().map(|&name| Some((name, values.u64()? as u32)));
-        let registers: Vec<_> = registers.collect::<Option<_>>()?;
+        let registers: Vec<_> = names.iter().map(|_| Some(values.u64()? as u32)).collect::<Option<_>>()?;
 
         // simpleperf gives ETE's magic to any unit that has a TRCDEVARCH.
-        let (configuration, last) = (registers[CONFIGURATION].1, registers[registers.len() - 1].1);
+        let (configuration, trace_id, last) = (registers[0], registers[1], registers[names.len() - 1]);
         let protocol = match magic {
             ETM3_MAGIC if last >> 8 & 0xf == ETMIDR_PTM_MAJOR => Protocol::Ptm,
             ETM3_MAGIC => Protocol::Etm3,
@@ -147,14 +135,19 @@ impl TraceUnit {
             _ => (configuration & TRCCONFIGR_CONTEXT_ID != 0).then_some(PidRegister::ContextId),
         };
         let virtual_timestamps = values.u64() == Some(VIRTUAL_TIMESTAMPS);
-        let mut unit =
-            TraceUnit { cpu, protocol, registers, trace_id: 0, sink: None, pid, virtual_timestamps };
-        unit.set_trace_id(unit.registers[TRACE_ID].1);
+        let mut unit = TraceUnit { cpu, config: Config::new(protocol), sink: None, pid, virtual_timestamps };
+        for (name, value) in names.iter().zip(registers) {
+            if let Some(register) = Register::from_name(name) {
+                unit.config.set(register, value);
+            }
+        }
+        unit.set_trace_id(trace_id);
         Some(unit)
     }
 
     fn set_trace_id(&mut self, value: u32) {
-        self.registers[TRACE_ID].1 = value & TRACE_ID_MASK;
-        self.trace_id = (value & TRACE_ID_MASK) as u8;
+        let is_older = matches!(self.config.protocol, Protocol::Etm3 | Protocol::Ptm);
+        let register = if is_older { Register::ETMTRACEIDR } else { Register::TRCTRACEIDR };
+        self.config.set(register, value & TRACE_ID_MASK);
     }
 }

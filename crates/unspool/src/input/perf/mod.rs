@@ -22,7 +22,7 @@ pub(crate) mod tests;
 
 use std::path::{Path, PathBuf};
 
-pub(crate) use coresight::{CoreSight, PidRegister, Protocol, TraceUnit};
+pub(crate) use coresight::{CoreSight, PidRegister, TraceUnit};
 pub(crate) use features::{BuildId, Machine};
 pub(crate) use problem::{Error, Warning};
 pub(crate) use pt::{AddressFilter, PtSettings};

@@ -1,18 +1,14 @@
 //! Joining Intel PT snapshots and samples, each of which may repeat the end of the one before.
 
 use memchr::memmem;
+use unspool_pt::sync::PSB;
 
 use super::streams::{Buffer, Piece, padding};
 
-const PSB: [u8; 16] = [2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82];
 /// Fewer equal bytes than this can be chance, as a PSB is always the same.
 const MIN_EVIDENCE: usize = 32;
 /// How many bytes before the last PSB are compared too, for traces with no TSC to tell PSBs apart.
 const CONTEXT: usize = 4096;
-
-pub(super) fn has_psb(data: &[u8]) -> bool {
-    memmem::find(data, &PSB).is_some()
-}
 
 /// Keeps each byte of trace once.
 pub(super) fn join(mut buffers: Vec<Buffer>) -> Vec<Piece> {

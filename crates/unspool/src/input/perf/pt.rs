@@ -1,5 +1,6 @@
 //! How Intel PT was set up.
 
+use unspool_pt::Timing;
 use unspool_sideband::Clock;
 
 use super::Warning;
@@ -23,9 +24,7 @@ const SWITCHES_BY_TRACEPOINT: u64 = 1;
 
 // The event's configuration has the layout of IA32_RTIT_CTL.
 const EXPLICIT_BRANCH_BIT: u64 = 1;
-const CYC: u64 = 1 << 1;
 const MTC: u64 = 1 << 9;
-const TSC: u64 = 1 << 10;
 const NO_RETURN_COMPRESSION: u64 = 1 << 11;
 const BRANCH: u64 = 1 << 13;
 const MTC_PERIOD_SHIFT: u32 = 14;
@@ -33,21 +32,12 @@ const NO_TNT: u64 = 1 << 55;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct PtSettings {
-    /// The event's whole configuration.
-    pub(crate) config: u64,
     /// Whether control flow was traced at all.
     pub(crate) branches: bool,
     /// Whether conditional branches were traced.
     pub(crate) tnt: bool,
     pub(crate) return_compression: bool,
-    pub(crate) tsc: bool,
-    pub(crate) cyc: bool,
-    /// If MTC packets are on, one comes every 2^n crystal ticks.
-    pub(crate) mtc_period: Option<u8>,
-    /// TSC ticks, and the crystal ticks that take as long: EBX and EAX of CPUID leaf 0x15.
-    pub(crate) tsc_per_crystal: Option<(u32, u32)>,
-    /// The highest core-to-bus ratio without turbo.
-    pub(crate) nominal_ratio: Option<u8>,
+    pub(crate) timing: Timing,
     pub(crate) filters: Vec<AddressFilter>,
     pub(crate) snapshot: bool,
     pub(super) clock: Option<Clock>,
@@ -74,22 +64,21 @@ impl PtSettings {
         let word = |index: usize| Cursor::at(description, index * 8).u64().unwrap_or(0);
         let nonzero = |index| u32::try_from(word(index)).ok().filter(|&value| value != 0);
         let event = events.of_pmu(nonzero(PMU)).or_else(|| events.of_pmu(None));
-        let config = event.map_or(TSC, |event| event.config);
+        let config = event.map_or(0, |event| event.config);
         let filters = Cursor::at(description, (FILTER_LENGTH + 1) * 8).bytes(word(FILTER_LENGTH));
         let filters = String::from_utf8_lossy(until_nul(filters.unwrap_or_default()));
         if word(SWITCH_RECORDS) == SWITCHES_BY_TRACEPOINT {
             warnings.push(Warning::TracepointSwitches);
         }
+        let mut timing = Timing::default();
+        timing.mtc_shift = if config & MTC != 0 { (config >> MTC_PERIOD_SHIFT) as u8 & 0xf } else { 0 };
+        timing.tsc_per_crystal = nonzero(TSC_TICKS).zip(nonzero(CRYSTAL_TICKS));
+        timing.nominal_ratio = nonzero(NOMINAL_RATIO).and_then(|ratio| ratio.try_into().ok());
         let settings = PtSettings {
-            config,
             branches: config & EXPLICIT_BRANCH_BIT == 0 || config & BRANCH != 0,
             tnt: config & NO_TNT == 0,
             return_compression: config & NO_RETURN_COMPRESSION == 0,
-            tsc: config & TSC != 0,
-            cyc: config & CYC != 0,
-            mtc_period: (config & MTC != 0).then_some((config >> MTC_PERIOD_SHIFT) as u8 & 0xf),
-            tsc_per_crystal: nonzero(TSC_TICKS).zip(nonzero(CRYSTAL_TICKS)),
-            nominal_ratio: nonzero(NOMINAL_RATIO).and_then(|ratio| ratio.try_into().ok()),
+            timing,
             filters: filters.split(',').filter_map(AddressFilter::parse).collect(),
             snapshot: word(SNAPSHOT) != 0,
             clock: nonzero(HAS_TIME_ZERO).and_then(|_| {

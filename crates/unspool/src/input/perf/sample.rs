@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use unspool_sideband::ThreadId;
+use unspool_flow::Thread;
 use unspool_sideband::perf_event::SampleType;
 
 use super::cursor::Cursor;
@@ -44,7 +44,7 @@ const BRANCH_COUNTERS: u64 = 1 << 19;
 /// A sample with the trace that led up to it.
 pub(super) struct TraceSample {
     pub(super) id: Option<u64>,
-    pub(super) thread: Option<ThreadId>,
+    pub(super) thread: Option<Thread>,
     pub(super) time: Option<u64>,
     pub(super) cpu: Option<u32>,
     /// Within the record's body.
@@ -79,7 +79,7 @@ pub(super) fn parse(body: &[u8], event: &Event) -> Option<TraceSample> {
     let start = body.len() - fields.0.len();
     Some(TraceSample {
         id: identifier.or(id),
-        thread: thread.map(|word| ThreadId { pid: word as u32, tid: (word >> 32) as u32 }),
+        thread: thread.map(|word| Thread { pid: word as u32, tid: (word >> 32) as u32 }),
         time,
         cpu: cpu.map(|word| word as u32),
         trace: start..start + fields.bytes(size)?.len(),

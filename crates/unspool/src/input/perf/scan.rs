@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use unspool_pt::sync;
 use unspool_sideband::Clock;
 use unspool_sideband::perf_event::{Body, Record};
 
@@ -14,11 +15,17 @@ use super::inflate::inflate;
 use super::records::{self, Extent, HEADER_SIZE, Records, Step};
 use super::sideband::Entry;
 use super::streams::{Aux, Buffer, Origin, Piece};
-use super::{CoreSight, Error, PtSettings, Technology, Warning, overlap, sample};
+use super::{CoreSight, Error, PtSettings, Technology, Warning, sample};
 use crate::bytes::Bytes;
 
 /// Beyond this, a file may expand to one record for each of its bytes, so its size bounds the memory used.
 const MIN_RECORD_ALLOWANCE: usize = 1 << 18;
+
+// Types of `PERF_RECORD_AUXTRACE_INFO`.
+const INTEL_PT: u32 = 1;
+const INTEL_BTS: u32 = 2;
+const CORESIGHT: u32 = 3;
+const ARM_SPE: u32 = 4;
 
 /// All that the records say, before it is put in order.
 pub(super) struct Scan {
@@ -79,13 +86,13 @@ impl Scan {
             Ok((Technology::IntelPt(settings), pmu))
         };
         match &self.description {
-            Some((1, description)) => pt(description, &mut self.warnings),
-            Some((3, description)) => CoreSight::parse(description, &mut self.hardware_ids)
+            Some((INTEL_PT, description)) => pt(description, &mut self.warnings),
+            Some((CORESIGHT, description)) => CoreSight::parse(description, &mut self.hardware_ids)
                 .map(|(coresight, pmu)| (Technology::CoreSight(coresight), Some(pmu)))
                 .ok_or(Error::Damaged("CoreSight metadata")),
-            Some((2, _)) => Err(Error::OtherTechnology("Intel BTS")),
-            Some((4, _)) => Err(Error::OtherTechnology("Arm SPE")),
-            _ if self.buffers.iter().any(|buffer| overlap::has_psb(buffer.piece.data())) => {
+            Some((INTEL_BTS, _)) => Err(Error::OtherTechnology("Intel BTS")),
+            Some((ARM_SPE, _)) => Err(Error::OtherTechnology("Arm SPE")),
+            _ if self.buffers.iter().any(|buffer| sync::forward(buffer.piece.data(), 0).is_ok()) => {
                 self.warnings.push(Warning::NoDescription);
                 pt(&[], &mut self.warnings)
             }

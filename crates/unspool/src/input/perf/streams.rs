@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use unspool_sideband::ThreadId;
+use unspool_flow::Thread;
 
 use super::split::{self, Announced};
 use super::{Technology, Warning, overlap};
 use crate::bytes::Bytes;
 
 /// perf pads each buffer with zeros to a multiple of this.
-pub(super) const ALIGNMENT: usize = 8;
+const ALIGNMENT: usize = 8;
 
 /// Whose buffer a stream went through. A CoreSight buffer can hold trace of every CPU that shares its sink.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,7 +44,7 @@ pub(crate) struct Piece {
     /// When it ended, if it is a sample or a CoreSight AUX record.
     pub(crate) time: Option<u64>,
     /// The thread that ran when it ended, likewise.
-    pub(crate) thread: Option<ThreadId>,
+    pub(crate) thread: Option<Thread>,
     /// The CPU that it ended on.
     pub(crate) cpu: Option<u32>,
 }
@@ -102,7 +102,7 @@ pub(super) struct Aux {
     pub(super) size: u64,
     pub(super) flags: u64,
     pub(super) time: Option<u64>,
-    pub(super) thread: Option<ThreadId>,
+    pub(super) thread: Option<Thread>,
 }
 
 impl Aux {

@@ -59,34 +59,35 @@ impl Space {
 
 /// Some dumps, as a core sees them. Where they overlap, one for its present state wins, and then the later one.
 pub(crate) struct Memory {
+    dumps: Vec<Dump>,
     /// A view for each state, or just one if the state makes no difference.
-    views: Vec<(Space, CodeId, Vec<Dump>)>,
+    views: Vec<(Space, CodeId)>,
 }
 
 impl Memory {
-    pub(super) fn new(dumps: &[&Dump]) -> Memory {
-        let view = |state: Space| {
-            let mut dumps: Vec<Dump> = dumps.iter().map(|&dump| dump.clone()).collect();
-            dumps.sort_by_key(|dump| dump.space.admits(state));
-            (state, CodeId::unique(), dumps)
-        };
+    pub(super) fn new(dumps: Vec<Dump>) -> Memory {
+        let view = |state: Space| (state, CodeId::unique());
         if dumps.windows(2).all(|pair| pair[0].space == pair[1].space) {
-            return Memory { views: vec![view(Space::default())] };
+            return Memory { dumps, views: vec![view(Space::default())] };
         }
         use Security::*;
         let worlds = [None, Some(Secure), Some(NonSecure), Some(Realm), Some(Root)];
         let levels = [None, Some(1), Some(2), Some(3)];
         let states = levels.into_iter().flat_map(|level| worlds.map(|security| Space { level, security }));
-        Memory { views: states.map(view).collect() }
+        Memory { dumps, views: states.map(view).collect() }
     }
 
     /// The dumps of each view, of which later ones hide earlier ones.
-    pub(crate) fn views(&self) -> impl Iterator<Item = (CodeId, &[Dump])> {
-        self.views.iter().map(|(_, id, dumps)| (*id, &dumps[..]))
+    pub(crate) fn views(&self) -> impl Iterator<Item = (CodeId, Vec<&Dump>)> {
+        self.views.iter().map(|&(state, id)| {
+            let mut dumps: Vec<_> = self.dumps.iter().collect();
+            dumps.sort_by_key(|dump| dump.space.admits(state));
+            (id, dumps)
+        })
     }
 
     /// The view of a core in the state of `place`.
     pub(crate) fn id_at(&self, place: &Place) -> CodeId {
-        self.views.iter().find(|(state, ..)| *state == Space::of(place)).unwrap_or(&self.views[0]).1
+        self.views.iter().find(|(state, _)| *state == Space::of(place)).unwrap_or(&self.views[0]).1
     }
 }

@@ -143,7 +143,7 @@ impl Snapshot {
 
     /// The code for one source of a buffer.
     pub(crate) fn memory(&self, buffer: &Buffer, source: &Source) -> Memory {
-        Memory::new(&self.dumps(buffer, source).collect::<Vec<_>>())
+        Memory::new(self.dumps(buffer, source).cloned().collect())
     }
 
     /// Memory that cores share is often saved through just one of them, so the dumps of the buffer's other cores

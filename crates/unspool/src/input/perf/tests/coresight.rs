@@ -1,8 +1,9 @@
+use unspool_coresight::{Protocol, Register};
 use unspool_testkit::perf::aux_flags::{OVERWRITE, TRUNCATED, UNFORMATTED};
 use unspool_testkit::perf::{PerfFile, Setup, Trace, Unit};
 
 use super::{open, pieces, runs};
-use crate::input::perf::{CoreSight, PidRegister, Protocol, Technology, Warning};
+use crate::input::perf::{CoreSight, PidRegister, Technology, Warning};
 
 pub(super) fn setup(version: u64, units: Vec<Unit>) -> Setup {
     Setup { cpus: units.len() as u32, trace: Trace::CoreSight { version, units }, ..Setup::default() }
@@ -34,7 +35,8 @@ fn both_layouts_name_each_units_protocol_and_registers() {
     let units = vec![etm3, ptm, Unit::etm4(0x40, 0x14), Unit::ete(0x8080, 0x16), disguised];
     for version in [0, 1] {
         let units = metadata(&PerfFile::new(setup(version, units.clone()))).units;
-        let found: Vec<_> = units.iter().map(|unit| (unit.protocol, unit.trace_id, unit.pid)).collect();
+        let found: Vec<_> =
+            units.iter().map(|unit| (unit.config.protocol, unit.config.trace_id(), unit.pid)).collect();
         let expected = [
             (Protocol::Etm3, 0x10, None),
             (Protocol::Ptm, 0x12, Some(PidRegister::ContextId)),
@@ -43,8 +45,8 @@ fn both_layouts_name_each_units_protocol_and_registers() {
             (Protocol::Etm4, 0x18, None),
         ];
         assert_eq!(found, expected);
-        assert!(units[1].registers.contains(&("ETMIDR", 0x411c_f312)));
-        assert!(units[2].registers.contains(&("TRCIDR2", 0x488)));
+        assert_eq!(units[1].config.register(Register::ETMIDR), 0x411c_f312);
+        assert_eq!(units[2].config.register(Register::TRCIDR2), 0x488);
     }
 }
 
@@ -53,7 +55,7 @@ fn later_values_give_the_source_of_timestamps() {
     let mut newer = Unit::etm4(0, 0x8000_0010);
     newer.values.extend([1, 99]);
     let units = metadata(&PerfFile::new(setup(2, vec![newer, Unit::etm4(0, 0x12)]))).units;
-    let found: Vec<_> = units.iter().map(|unit| (unit.trace_id, unit.virtual_timestamps)).collect();
+    let found: Vec<_> = units.iter().map(|unit| (unit.config.trace_id(), unit.virtual_timestamps)).collect();
     assert_eq!(found, [(0x10, true), (0x12, false)]);
 }
 
@@ -63,7 +65,7 @@ fn the_newest_trace_id_of_each_sink_counts() {
     let cpu = |id, buffer| coresight.unit_of_trace_id(id, buffer).map(|unit| unit.cpu);
     assert_eq!([cpu(1, Some(0)), cpu(2, Some(1)), cpu(1, Some(2))], [Some(1), Some(0), Some(2)]);
     assert_eq!([cpu(2, Some(2)), cpu(0x10, Some(0)), cpu(1, None)], [None, None, Some(2)]);
-    assert!(coresight.unit_of_cpu(0).unwrap().registers.contains(&("TRCTRACEIDR", 2)));
+    assert_eq!(coresight.unit_of_cpu(0).unwrap().config.register(Register::TRCTRACEIDR), 2);
 }
 
 #[test]

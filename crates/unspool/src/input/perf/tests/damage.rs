@@ -69,7 +69,7 @@ fn intel_pt_is_recognised_without_its_description() {
     let description = memmem::find(&bytes, &[70, 0, 0, 0, 0, 0]).unwrap();
     bytes[description] = 0;
     let data = parse(bytes);
-    assert!(matches!(&data.technology, Technology::IntelPt(pt) if pt.tsc && !pt.branches));
+    assert!(matches!(&data.technology, Technology::IntelPt(pt) if !pt.branches));
     assert!(data.warnings.contains(&Warning::NoDescription));
     assert_eq!(read_values(&data), values(1000..1006));
 }

@@ -5,12 +5,13 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::process::Command;
 
+use unspool_coresight::Register;
 use unspool_sideband::{Role, Session};
 use unspool_testkit::perf::{PerfFile, Setup, Unit};
 
 use super::recordings::{per_thread, samples, setup, snapshots, system_wide, truncated};
 use super::{coresight, open, pieces, ptwrites, read};
-use crate::input::perf::{Owner, PerfData, Technology};
+use crate::input::perf::{Owner, PerfData, Technology, TraceUnit};
 
 const SHOW_SIDEBAND: &str = "script -G --no-itrace --ns --show-mmap-events --show-task-events --show-switch-events -F comm,pid,tid,time";
 
@@ -151,9 +152,11 @@ fn perf_finds_the_same_coresight_registers_and_pieces() {
         let sizes: Vec<_> = sizes.map(|(_, size)| size.to_owned()).collect();
         assert_eq!(pieces(&data, |piece| format!("{:x} bytes", piece.len())), sizes);
         let Technology::CoreSight(coresight) = data.technology else { panic!() };
-        for (name, value) in coresight.units.iter().flat_map(|unit| &unit.registers) {
-            let expected = [*name, &format!("{value:x}")];
-            assert!(listing.lines().any(|line| line.split_whitespace().eq(expected)), "{name}");
+        for TraceUnit { config, .. } in coresight.units {
+            for &register in Register::ALL.iter().filter(|&&register| config.register(register) != 0) {
+                let expected = [register.name(), &format!("{:x}", config.register(register))];
+                assert!(listing.lines().any(|line| line.split_whitespace().eq(expected)), "{register:?}");
+            }
         }
     }
 }

@@ -1,6 +1,6 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use unspool_pt::CpuModel;
+use unspool_pt::{CpuModel, Timing};
 use unspool_testkit::perf::{PerfFile, Setup, Trace, aux_flags, pt_config};
 
 use super::ptwrites::{PERIOD_SIZE, read_values, trace, values};
@@ -15,8 +15,9 @@ fn settings_come_from_the_recording() {
     let filters = "filter 0x1000/0x80@/bin/my ls,stop 0xffffffff81000000/0x10".into();
     let data = open(&PerfFile::new(Setup { trace: Trace::IntelPt { config, filters }, ..setup() }));
     let Technology::IntelPt(pt) = &data.technology else { panic!() };
-    assert!(pt.branches && pt.tnt && pt.cyc && pt.tsc && !pt.return_compression && !pt.snapshot);
-    assert_eq!((pt.mtc_period, pt.tsc_per_crystal, pt.nominal_ratio), (Some(5), Some((100, 2)), Some(24)));
+    assert!(pt.branches && pt.tnt && !pt.return_compression && !pt.snapshot);
+    let Timing { mtc_shift, tsc_per_crystal, nominal_ratio, .. } = pt.timing;
+    assert_eq!((mtc_shift, tsc_per_crystal, nominal_ratio), (5, Some((100, 2)), Some(24)));
     let user = AddressFilter { stops: false, start: 0x1000, size: 0x80, file: Some("/bin/my ls".into()) };
     let kernel = AddressFilter { stops: true, start: 0xffff_ffff_8100_0000, size: 0x10, file: None };
     assert_eq!(pt.filters, [user, kernel]);
