@@ -33,10 +33,9 @@ mod symbols;
 
 pub use decode::{
     CodeFile, Counts, Entries, Entry, Error, GapTotal, InputKind, Listing, Location, Module, NotFound,
-    Options, Order, Packet, PacketEntry, Protocol, Recording, Selection, SourceLine, Stream, Summary, Symbol,
-    TimeUnit,
+    Options, Order, Packet, PacketEntry, Protocol, Recording, Selection, Stream, Summary, Symbol, TimeUnit,
 };
-pub use symbols::printable;
+pub use symbols::{SourceLine, printable};
 pub use unspool_coresight as coresight;
 pub use unspool_flow as flow;
 #[doc(no_inline)]

@@ -16,7 +16,7 @@ pub use codec::Protocol;
 pub use error::Error;
 pub use options::{CodeFile, Options, Selection};
 pub use packets::{Packet, PacketEntry};
-pub use program::{Location, Module, NotFound, SourceLine, Symbol};
+pub use program::{Location, Module, NotFound, Symbol};
 pub use recording::{InputKind, Recording, TimeUnit};
 pub use run::{Counts, Entries, Entry, GapTotal, Listing, Order, Summary};
 pub use stream::Stream;

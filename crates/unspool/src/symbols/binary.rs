@@ -13,9 +13,12 @@ use crate::bytes::Bytes;
 
 /// A line of source text.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct SourceLine {
-    pub(crate) file: Arc<str>,
-    pub(crate) line: u32,
+#[non_exhaustive]
+pub struct SourceLine {
+    /// The path that the compiler was given.
+    pub file: Arc<str>,
+    /// From 1.
+    pub line: u32,
 }
 
 /// A function, inlined or not, and the line that it has reached.
@@ -146,14 +149,9 @@ impl Binary {
         self.table().find(position)
     }
 
-    /// The symbol with this [`Symbol::index`], at offset 0. Indices count up from 0 with no holes.
-    pub(crate) fn symbol_by_index(&self, index: usize) -> Option<Symbol<'_>> {
-        self.table().get(index)
-    }
-
-    /// Every symbol, in the order of their indices.
+    /// Every symbol, at offset 0. Their indices count up from 0.
     pub(crate) fn symbols(&self) -> impl Iterator<Item = Symbol<'_>> {
-        (0..).map_while(|index| self.symbol_by_index(index))
+        (0..).map_while(|index| self.table().get(index))
     }
 
     fn table(&self) -> &SymbolTable {

@@ -11,7 +11,7 @@ pub(crate) struct BuildId(Box<[u8]>);
 
 impl BuildId {
     /// `None` for an empty or all-zero id, which stands for "unknown".
-    pub(super) fn new(bytes: &[u8]) -> Option<BuildId> {
+    pub(crate) fn new(bytes: &[u8]) -> Option<BuildId> {
         bytes.iter().any(|&byte| byte != 0).then(|| BuildId(bytes.into()))
     }
 

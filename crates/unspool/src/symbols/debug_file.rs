@@ -8,7 +8,7 @@ use object::Object;
 use super::build_id::BuildId;
 use super::dwarf::{Dwarf, SectionAddresses};
 use super::elf::Header;
-use super::places::{self, Places};
+use super::places::Places;
 use crate::bytes::Bytes;
 
 pub(super) struct DebugInfo {
@@ -72,7 +72,7 @@ impl DebugInfo {
     fn with_id(&self, id: &BuildId, others: Vec<PathBuf>) -> impl Iterator<Item = Bytes> {
         let linked = id.links().into_iter().flat_map(|link| self.places.in_debug_dirs(link + ".debug"));
         let candidates = self.places.cached(Some(id), "debug").into_iter().chain(linked).chain(others);
-        let files = candidates.filter_map(|path| places::map(&path).ok());
+        let files = candidates.filter_map(|path| Bytes::map_path(&path).ok());
         files.filter(move |file| Header::parse(file).is_ok_and(|it| it.build_id.as_ref() == Some(id)))
     }
 
@@ -83,7 +83,7 @@ impl DebugInfo {
         let beside = [directory.join(name), directory.join(".debug").join(name)];
         let candidates = beside.iter().map(|path| self.places.rooted(path));
         (candidates.chain(self.places.in_debug_dirs(&beside[0])))
-            .filter_map(|path| places::map(&path).ok())
+            .filter_map(|path| Bytes::map_path(&path).ok())
             .find(|file| Header::parse(file).is_ok() && crc32fast::hash(file) == crc)
     }
 

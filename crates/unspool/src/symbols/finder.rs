@@ -1,9 +1,9 @@
 //! The search for a recording's user-mode files.
 
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::path::Path;
+use std::sync::Arc;
 
-use foldhash::HashMap;
+use unspool_sideband::Anchor;
 
 use super::binary::{Binary, Code};
 use super::build_id::BuildId;
@@ -14,7 +14,7 @@ use super::jitdump::JitDump;
 use super::kernel::Kernel;
 use super::missing::{Missing, Problem};
 use super::perf_map;
-use super::places::{self, Places};
+use super::places::Places;
 use crate::bytes::Bytes;
 
 const FILE_REMEDY: &str = "copy the recorded file to the same path under a directory and pass --symfs DIR, \
@@ -24,30 +24,51 @@ const VDSO_REMEDY: &str = "unpack what `perf archive` makes on the recording mac
 const ANONYMOUS_REMEDY: &str = "have the program's JIT compiler write a jitdump file while it is recorded";
 const JIT_REMEDY: &str = "copy it to the same path under a directory and pass --symfs DIR";
 
-pub(super) type Found = Result<Arc<Binary>, Missing>;
+pub(crate) type Found = Result<Arc<Binary>, Missing>;
 
-/// Finds recorded files, and opens each once.
+/// Finds recorded files. Each call searches anew, so keep what it gives.
 pub(crate) struct Finder {
     places: Arc<Places>,
-    files: Mutex<HashMap<(PathBuf, Option<BuildId>), Found>>,
 }
 
 impl Finder {
     pub(crate) fn new(places: Places) -> Finder {
-        Finder { places: Arc::new(places), files: Mutex::default() }
+        Finder { places: Arc::new(places) }
     }
 
-    /// The file or vdso of a user-mode mapping. Positions are file offsets.
-    pub(crate) fn user_file(&self, path: &Path, build_id: Option<&[u8]>) -> Result<Arc<Binary>, Missing> {
-        let mut files = self.files.lock().unwrap_or_else(PoisonError::into_inner);
-        let entry = files.entry((path.to_owned(), build_id.and_then(BuildId::new)));
-        entry.or_insert_with_key(|(path, id)| self.search(path, id.as_ref()).map(Arc::new)).clone()
+    /// The file of a user-mode mapping. Positions are file offsets.
+    pub(crate) fn user_file(&self, recorded: &Path, build_id: Option<&[u8]>) -> Found {
+        let (path, id) = (undeleted(recorded).unwrap_or(recorded), build_id.and_then(BuildId::new));
+        let candidates = self.places.with_cached([path], id.as_ref());
+        let is_replaced = path != recorded && id.is_none() && self.places.symfs.is_none();
+        Missing::new(recorded, FILE_REMEDY).unless_any(candidates, |candidate| {
+            let bytes = Bytes::map_path(candidate)?;
+            if is_replaced {
+                return Err(Problem::unusable(
+                    "replaced the recorded file, and no build id shows them equal",
+                ));
+            }
+            self.user_code(candidate, bytes, id.as_ref(), path)
+        })
     }
 
-    /// The kernel whose mapping has this name, such as `[kernel.kallsyms]_text`, and this file offset.
-    /// Nothing is opened yet. Keep the value, since it keeps what it opens.
-    pub(crate) fn kernel(&self, mapping_name: &str, file_offset: u64, build_id: Option<&[u8]>) -> Kernel {
-        Kernel::new(Arc::clone(&self.places), mapping_name, file_offset, build_id.and_then(BuildId::new))
+    /// The vdso of this name, which never comes from this machine's kernel. Positions count from its start.
+    pub(crate) fn vdso(&self, name: &Path, build_id: Option<&[u8]>) -> Found {
+        let (places, id) = (&self.places, build_id.and_then(BuildId::new));
+        let in_symfs = places.symfs.is_some().then(|| places.rooted(name));
+        let candidates = in_symfs.into_iter().chain(places.cached(id.as_ref(), "vdso"));
+        Missing::new(name, VDSO_REMEDY)
+            .unless_any(candidates, |path| self.user_code(path, Bytes::map_path(path)?, id.as_ref(), name))
+    }
+
+    /// Why there is no code for memory with no file behind it.
+    pub(crate) fn anonymous(name: &Path) -> Missing {
+        Missing::new(name, ANONYMOUS_REMEDY)
+    }
+
+    /// The recorded kernel, of which nothing is opened yet. Keep the value, since it keeps what it opens.
+    pub(crate) fn kernel(&self, anchor: Option<Anchor>, build_id: Option<&[u8]>) -> Kernel {
+        Kernel::new(Arc::clone(&self.places), anchor, build_id.and_then(BuildId::new))
     }
 
     /// The `jit-PID.dump` that a process mapped at this path.
@@ -57,45 +78,23 @@ impl Finder {
     }
 
     /// The names in `/tmp/perf-PID.map`. Positions are run-time addresses, and there are no bytes.
-    pub(crate) fn perf_map(&self, pid: u32) -> Result<Arc<Binary>, Missing> {
+    pub(crate) fn perf_map(&self, pid: u32) -> Found {
         let path = format!("/tmp/perf-{pid}.map");
-        let mut missing = Missing::new(&path, JIT_REMEDY);
-        missing.try_each([self.places.rooted(path)], perf_map::open).map(Arc::new).ok_or(missing)
+        Missing::new(&path, JIT_REMEDY).unless_any([self.places.rooted(&path)], perf_map::open)
     }
 
-    fn search(&self, recorded: &Path, id: Option<&BuildId>) -> Result<Binary, Missing> {
-        let places = &self.places;
-        let name = recorded.to_string_lossy();
-        let is_vdso = matches!(&*name, "[vdso]" | "[vdso32]" | "[vdsox32]");
-        let is_anonymous = !is_vdso
-            && ["[", "//anon", "/anon_hugepage", "/dev/zero", "/SYSV"].iter().any(|it| name.starts_with(it));
-        if is_anonymous {
-            return Err(Missing::new(recorded, ANONYMOUS_REMEDY));
+    fn user_code(
+        &self,
+        path: &Path,
+        bytes: Bytes,
+        id: Option<&BuildId>,
+        recorded: &Path,
+    ) -> Result<Binary, Problem> {
+        // A process can run code from any file, such as a runtime's code cache.
+        if id.is_none() && !bytes.starts_with(&object::elf::ELFMAG) {
+            return Ok(Binary::nameless(path, Code::whole(bytes)));
         }
-        let path = undeleted(recorded).unwrap_or(recorded);
-        let mut missing = Missing::new(recorded, if is_vdso { VDSO_REMEDY } else { FILE_REMEDY });
-
-        let mut candidates = places.cached(id, if is_vdso { "vdso" } else { "elf" });
-        if places.symfs.is_some() {
-            candidates.insert(0, places.rooted(path));
-        } else if !is_vdso {
-            candidates.push(path.to_owned());
-        }
-        let is_replaced = path != recorded && id.is_none() && places.symfs.is_none();
-        let found = missing.try_each(candidates, |candidate| {
-            let bytes = places::map(candidate)?;
-            if is_replaced {
-                return Err(Problem::unusable(
-                    "replaced the recorded file, and no build id shows them equal",
-                ));
-            }
-            // A process can run code from any file, such as a runtime's code cache.
-            if id.is_none() && !bytes.starts_with(&object::elf::ELFMAG) {
-                return Ok(Binary::nameless(candidate, Code::whole(bytes)));
-            }
-            user_elf(candidate, bytes, id, path, places)
-        });
-        missing.unless(found)
+        user_elf(path, bytes, id, recorded, &self.places)
     }
 }
 
@@ -122,25 +121,22 @@ fn user_elf(
 
 impl Binary {
     /// Opens an ELF file that the user named. Positions are file offsets: see [`Binary::segments`].
-    pub(crate) fn open_elf(path: &Path) -> Result<Arc<Binary>, Missing> {
-        let mut missing =
-            Missing::new(path, "give an executable or a shared library, or map bytes with --raw");
-        let found = missing.try_each([path.to_owned()], |path| {
-            let (bytes, places) = (places::map(path)?, Arc::new(Places::usual()));
+    pub(crate) fn open_elf(path: &Path) -> Found {
+        let missing = Missing::new(path, "give an executable or a shared library, or map bytes with --raw");
+        missing.unless_any([path.to_owned()], |path| {
+            let (bytes, places) = (Bytes::map_path(path)?, Arc::new(Places::usual()));
             let binary = user_elf(path, bytes, None, &std::path::absolute(path)?, &places)?;
             if binary.segments().is_empty() {
                 return Err(Problem::unusable("has no loadable segment"));
             }
             Ok(binary)
-        });
-        found.map(Arc::new).ok_or(missing)
+        })
     }
 
     /// Opens a file of bare code. Positions are file offsets, and there are no names.
-    pub(crate) fn raw(path: &Path) -> Result<Arc<Binary>, Missing> {
-        let mut missing = Missing::new(path, "give a regular file that holds the code");
-        let bytes = missing.try_each([path.to_owned()], places::map).ok_or(missing)?;
-        Ok(Binary::from_bytes(path, bytes))
+    pub(crate) fn raw(path: &Path) -> Found {
+        let open = |path: &Path| Ok(Binary::nameless(path, Code::whole(Bytes::map_path(path)?)));
+        Missing::new(path, "give a regular file that holds the code").unless_any([path.to_owned()], open)
     }
 
     /// Bare code that is already in memory, under a name for messages. Positions are offsets.

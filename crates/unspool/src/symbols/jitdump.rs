@@ -9,7 +9,6 @@ use gimli::{EndianSlice, Reader, RunTimeEndian};
 
 use super::binary::{Binary, Code, Description, LineRow, SourceLine};
 use super::missing::Problem;
-use super::places;
 use super::printable::printable;
 use super::table::{Declared, SymbolTable};
 use crate::bytes::Bytes;
@@ -27,13 +26,10 @@ type Fields<'a> = EndianSlice<'a, RunTimeEndian>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct JitCode {
     pub(crate) time: u64,
-    /// As the process saw it, which in a PID namespace is not what the recording says.
-    pub(crate) pid: u32,
     pub(crate) address: u64,
     pub(crate) size: u64,
     /// Where its bytes are in [`JitDump::binary`].
     pub(crate) position: u64,
-    pub(crate) moved_from: Option<u64>,
 }
 
 #[derive(Debug)]
@@ -59,7 +55,7 @@ impl JitDump {
     }
 
     pub(super) fn open(path: &Path) -> Result<JitDump, Problem> {
-        let bytes = places::map(path)?;
+        let bytes = Bytes::map_path(path)?;
         let endian = match bytes.first_chunk() {
             Some(b"DTiJ") => RunTimeEndian::Little,
             Some(b"JiTD") => RunTimeEndian::Big,
@@ -138,8 +134,7 @@ impl Records {
         let range_of = |part: Fields| part.offset_from(file)..part.offset_from(file) + part.len();
         match kind {
             CODE_LOAD => {
-                let pid = body.read_u32()?;
-                body.skip(12)?; // tid, vma
+                body.skip(16)?; // pid, tid, vma
                 let (address, size, index) = (body.read_u64()?, body.read_u64()?, body.read_u64()?);
                 let name = range_of(body.read_null_terminated_slice()?);
                 // The code ends the record, so any padding comes before it.
@@ -149,15 +144,14 @@ impl Records {
                 let debug_record = self.debug_records.remove(&address).unwrap_or_default();
                 self.loads.insert(index, code.clone());
                 self.functions.push(Function { address, code, name, debug_record, lines: OnceLock::new() });
-                self.code.push(JitCode { time, pid, address, size, position, moved_from: None });
+                self.code.push(JitCode { time, address, size, position });
             }
             CODE_MOVE => {
-                let pid = body.read_u32()?;
-                body.skip(12)?; // tid, vma
-                let (from, address, size) = (body.read_u64()?, body.read_u64()?, body.read_u64()?);
+                body.skip(24)?; // pid, tid, vma, old address
+                let (address, size) = (body.read_u64()?, body.read_u64()?);
                 let code = self.loads.get(&body.read_u64()?).ok_or(gimli::Error::NoEntryAtGivenOffset)?;
                 let (position, size) = (code.start, size.min(code.end - code.start));
-                self.code.push(JitCode { time, pid, address, size, position, moved_from: Some(from) });
+                self.code.push(JitCode { time, address, size, position });
             }
             CODE_DEBUG_INFO => {
                 let address = body.read_u64()?;

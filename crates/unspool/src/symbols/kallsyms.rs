@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
+use unspool_sideband::Anchor;
 
 use super::missing::Problem;
 use super::table::{Binding, Declared, SymbolTable};
@@ -39,14 +40,13 @@ pub(super) struct Kallsyms {
 }
 
 impl Kallsyms {
-    /// `reference` is a symbol with its address in the recording.
-    pub(super) fn open(path: &Path, reference: Option<&(String, u64)>) -> Result<Kallsyms, Problem> {
+    pub(super) fn open(path: &Path, anchor: Option<&Anchor>) -> Result<Kallsyms, Problem> {
         let (path, text) = (path.to_owned(), text::read(path)?);
         let mut kallsyms = Kallsyms { path, text, slide: 0, is_of_recorded_boot: true };
         if kallsyms.symbols().next().is_none() {
             return Err(Problem::unusable("lists no addresses (copy /proc/kallsyms as root)"));
         }
-        if let Some((name, address)) = reference {
+        if let Some(Anchor { symbol: name, address, .. }) = anchor {
             let listed = kallsyms.symbols().find(|it| it.name == name.as_bytes() && it.module.is_empty());
             let listed = listed.ok_or_else(|| Problem::unusable(format!("does not list {name}")))?;
             kallsyms.slide = address.wrapping_sub(listed.address);

@@ -1,10 +1,10 @@
 //! The search for a recorded kernel and its modules. Positions are run-time addresses.
 
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
-use foldhash::HashMap;
 use object::elf;
+use unspool_sideband::Anchor;
 
 use super::binary::{Binary, Code, Description, Frame, LineRow, SourceLine};
 use super::build_id::BuildId;
@@ -16,9 +16,10 @@ use super::finder::Found;
 use super::kallsyms::Kallsyms;
 use super::missing::{Missing, Problem};
 use super::module::{self, Linker};
-use super::places::{self, Places};
+use super::places::Places;
 use super::table::SymbolTable;
 use super::text;
+use crate::bytes::Bytes;
 
 const NAME: &str = "[kernel.kallsyms]";
 const KERNEL_REMEDY: &str = "record with `perf record --kcore`, or pass --vmlinux FILE";
@@ -26,46 +27,37 @@ const MODULE_REMEDY: &str = "record with `perf record --kcore`, \
     or copy the module to the same path under a directory and pass --symfs DIR";
 const KALLSYMS_REMEDY: &str = "pass --kallsyms FILE with a copy of the recording machine's /proc/kallsyms";
 
-/// A module's recorded path, address and build id.
-type ModuleKey = (PathBuf, u64, Option<BuildId>);
-
-/// One recorded kernel. Each of its files is opened once, when first needed.
+/// One recorded kernel. Each of its own files is opened once, when first needed.
 pub(crate) struct Kernel {
     files: Arc<Files>,
     kcore: OnceLock<Found>,
     names: OnceLock<Found>,
     linker: OnceLock<Linker>,
-    modules: Mutex<HashMap<ModuleKey, Found>>,
 }
 
 /// The part of a [`Kernel`] that its binaries keep.
 struct Files {
     places: Arc<Places>,
-    /// A symbol and its run-time address, which show how far KASLR moved the kernel.
-    reference: Option<(String, u64)>,
+    /// Shows how far KASLR moved the kernel.
+    anchor: Option<Anchor>,
     build_id: Option<BuildId>,
     vmlinux: OnceLock<Found>,
     kallsyms: OnceLock<Result<Kallsyms, Missing>>,
 }
 
 impl Kernel {
-    pub(super) fn new(places: Arc<Places>, mapping: &str, offset: u64, build_id: Option<BuildId>) -> Kernel {
-        // perf records an offset of 0 when it may not read kernel addresses.
-        let symbol = mapping.split_once(']').map(|(_, it)| it).filter(|it| !it.is_empty() && offset != 0);
-        let reference = symbol.map(|symbol| (symbol.to_owned(), offset));
-        let files =
-            Files { places, reference, build_id, vmlinux: OnceLock::new(), kallsyms: OnceLock::new() };
+    pub(super) fn new(places: Arc<Places>, anchor: Option<Anchor>, build_id: Option<BuildId>) -> Kernel {
+        let files = Files { places, anchor, build_id, vmlinux: OnceLock::new(), kallsyms: OnceLock::new() };
         Kernel {
             files: Arc::new(files),
             kcore: OnceLock::new(),
             names: OnceLock::new(),
             linker: OnceLock::new(),
-            modules: Mutex::default(),
         }
     }
 
     /// The kernel's own code: from kcore, else from vmlinux.
-    pub(crate) fn text(&self) -> Result<Arc<Binary>, Missing> {
+    pub(crate) fn text(&self) -> Found {
         self.kcore().or_else(|no_kcore| {
             self.files.vmlinux().clone().map_err(|mut missing| {
                 missing.attempts.splice(..0, no_kcore.attempts);
@@ -75,45 +67,38 @@ impl Kernel {
     }
 
     /// The copy of the running kernel: the only source of run-time patches, BPF programs and trampolines.
-    pub(crate) fn kcore(&self) -> Result<Arc<Binary>, Missing> {
+    pub(crate) fn kcore(&self) -> Found {
         let search = || {
-            let mut missing = Missing::new(NAME, "record with `perf record --kcore`");
             let candidate = self.files.places.kcore_dir.as_ref().map(|dir| dir.join("kcore"));
-            missing.try_each(candidate, |path| self.open_kcore(path)).map(Arc::new).ok_or(missing)
+            Missing::new(NAME, "record with `perf record --kcore`")
+                .unless_any(candidate, |path| self.open_kcore(path))
         };
         self.kcore.get_or_init(search).clone()
     }
 
     /// The names in kallsyms, with no bytes: for addresses whose code is missing.
-    pub(crate) fn names(&self) -> Result<Arc<Binary>, Missing> {
+    pub(crate) fn names(&self) -> Result<&Binary, &Missing> {
         let open = || {
             let path = &self.files.kallsyms().as_ref().map_err(Missing::clone)?.path;
             Ok(Arc::new(Binary::new(path, Code::none(), None, Running(Arc::clone(&self.files)))))
         };
-        self.names.get_or_init(open).clone()
+        self.names.get_or_init(open).as_deref()
     }
 
     /// The module that was loaded at `address`: from kcore, else from its `.ko` file.
-    pub(crate) fn module(
-        &self,
-        path: &Path,
-        address: u64,
-        build_id: Option<&[u8]>,
-    ) -> Result<Arc<Binary>, Missing> {
+    pub(crate) fn module(&self, path: &Path, address: u64, build_id: Option<&[u8]>) -> Found {
         if let Some(kcore) = self.kcore().ok().filter(|kcore| !kcore.bytes_at(address).is_empty()) {
             return Ok(kcore);
         }
-        let mut modules = self.modules.lock().unwrap_or_else(PoisonError::into_inner);
-        let entry = modules.entry((path.to_owned(), address, build_id.and_then(BuildId::new)));
-        entry.or_insert_with_key(|(.., id)| self.search_module(path, address, id.as_ref())).clone()
+        self.search_module(path, address, build_id.and_then(BuildId::new).as_ref())
     }
 
     fn open_kcore(&self, path: &Path) -> Result<Binary, Problem> {
-        let bytes = places::map(path)?;
+        let bytes = Bytes::map_path(path)?;
         let header = Header::parse(&bytes)?;
         // kcore has no build id, but the kallsyms beside it shows whether the kernel was where it was recorded.
-        let reference = self.files.reference.as_ref();
-        if Kallsyms::open(&path.with_file_name("kallsyms"), reference).is_ok_and(|it| it.slide != 0) {
+        let anchor = self.files.anchor.as_ref();
+        if Kallsyms::open(&path.with_file_name("kallsyms"), anchor).is_ok_and(|it| it.slide != 0) {
             return Err(Problem::unusable("is from another boot than the recording"));
         }
         let code = Code::loaded(bytes, &header.segments, 0);
@@ -122,31 +107,18 @@ impl Kernel {
 
     fn search_module(&self, recorded: &Path, address: u64, id: Option<&BuildId>) -> Found {
         let places = &self.files.places;
-        let mut candidates = places.cached(id, "elf");
+        let is_compressed = recorded.extension().is_some_and(|extension| extension != "ko");
+        let plain = if is_compressed { recorded.with_extension("") } else { recorded.to_owned() };
         // perf records `[name]` for a module whose file it did not find.
-        if recorded.has_root() {
-            let is_compressed = recorded.extension().is_some_and(|extension| extension != "ko");
-            let plain = if is_compressed { recorded.with_extension("") } else { recorded.to_owned() };
-            let paths = [recorded, &plain].map(|it| places.rooted(it));
-            let at = if places.symfs.is_some() { 0 } else { candidates.len() };
-            candidates.splice(at..at, paths);
-        }
-        let mut missing = Missing::new(recorded, MODULE_REMEDY);
-        let found = missing.try_each(candidates, |path| {
-            let stored = places::map(path)?;
+        let paths = [recorded, &plain].into_iter().filter(|path| path.has_root());
+        Missing::new(recorded, MODULE_REMEDY).unless_any(places.with_cached(paths, id), |path| {
+            let stored = Bytes::map_path(path)?;
             let bytes = compressed::expand(&stored)?.map_or(stored, Into::into);
             let header = Header::parse_code(&bytes, id)?;
             let debug = DebugInfo::new(bytes, recorded, places);
-            module::load(
-                path,
-                header,
-                debug,
-                recorded,
-                address,
-                self.linker.get_or_init(|| self.files.linker()),
-            )
-        });
-        missing.unless(found).map(Arc::new)
+            let linker = self.linker.get_or_init(|| self.files.linker());
+            module::load(path, header, debug, recorded, address, linker)
+        })
     }
 }
 
@@ -154,7 +126,7 @@ impl Files {
     fn kallsyms(&self) -> &Result<Kallsyms, Missing> {
         self.kallsyms.get_or_init(|| {
             let places = &self.places;
-            let open = |path: &Path| Kallsyms::open(path, self.reference.as_ref());
+            let open = |path: &Path| Kallsyms::open(path, self.anchor.as_ref());
             let beside_kcore = places.kcore_dir.as_ref().map(|dir| dir.join("kallsyms"));
             let mut missing = Missing::new(NAME, KALLSYMS_REMEDY);
             let found = missing.try_each(places.kallsyms.clone().into_iter().chain(beside_kcore), open);
@@ -182,14 +154,12 @@ impl Files {
                 ];
                 candidates.extend(usual.map(|path| places.rooted(path)));
             }
-            let mut missing = Missing::new(NAME, KERNEL_REMEDY);
-            let found = missing.try_each(candidates, |path| self.open_vmlinux(path));
-            missing.unless(found).map(Arc::new)
+            Missing::new(NAME, KERNEL_REMEDY).unless_any(candidates, |path| self.open_vmlinux(path))
         })
     }
 
     fn open_vmlinux(&self, path: &Path) -> Result<Binary, Problem> {
-        let bytes = places::map(path)?;
+        let bytes = Bytes::map_path(path)?;
         let header = Header::parse_code(&bytes, self.build_id.as_ref())?;
         let slide = self.slide_of(&Tables::parse(&bytes))?;
         let code = Code::loaded(bytes.clone(), &header.segments, slide);
@@ -199,7 +169,7 @@ impl Files {
     }
 
     fn slide_of(&self, vmlinux: &Tables) -> Result<u64, Problem> {
-        let Some((name, address)) = &self.reference else { return Ok(0) };
+        let Some(Anchor { symbol: name, address, .. }) = &self.anchor else { return Ok(0) };
         let linked = vmlinux.symtab.iter().find(|it| it.name == name.as_bytes() && !it.undefined);
         let unplaced = || Problem::unusable(format!("has no symbol {name} to show where it was loaded"));
         Ok(address.wrapping_sub(linked.ok_or_else(unplaced)?.value))
@@ -214,7 +184,9 @@ impl Files {
                     linker.define(symbol.name, symbol.module, symbol.address);
                 }
             }
-        } else if let Some(bytes) = self.vmlinux().as_ref().ok().and_then(|it| places::map(it.path()).ok()) {
+        } else if let Some(bytes) =
+            self.vmlinux().as_ref().ok().and_then(|it| Bytes::map_path(it.path()).ok())
+        {
             let tables = Tables::parse(&bytes);
             let slide = self.slide_of(&tables).unwrap_or_default();
             for symbol in tables.symtab.iter().filter(|it| it.binding != elf::STB_LOCAL && !it.undefined) {

@@ -1,6 +1,7 @@
 //! The search through candidate files, and its account of why none would do.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fmt, io};
 
 use super::binary::Binary;
@@ -12,8 +13,6 @@ use super::printable::printable;
 pub(crate) enum Problem {
     #[error("does not exist")]
     NotFound,
-    #[error("is not a regular file")]
-    NotRegular,
     #[error("cannot be read: {0}")]
     Unreadable(String),
     #[error("has build id {found}, but the recording has {recorded}")]
@@ -108,12 +107,16 @@ impl Missing {
         None
     }
 
-    /// Ends a search. A binary that was found remembers the files that were refused before it.
-    pub(super) fn unless(mut self, found: Option<Binary>) -> Result<Binary, Missing> {
-        let Some(mut binary) = found else { return Err(self) };
+    /// A whole search for a binary, which remembers the files that were refused before it.
+    pub(super) fn unless_any(
+        mut self,
+        candidates: impl IntoIterator<Item = PathBuf>,
+        open: impl FnMut(&Path) -> Result<Binary, Problem>,
+    ) -> Result<Arc<Binary>, Missing> {
+        let Some(mut binary) = self.try_each(candidates, open) else { return Err(self) };
         self.attempts.retain(|attempt| attempt.problem != Problem::NotFound);
         binary.refused = self.attempts;
-        Ok(binary)
+        Ok(Arc::new(binary))
     }
 }
 

@@ -34,8 +34,10 @@ mod table;
 pub(crate) mod tests;
 mod text;
 
-pub(crate) use binary::{Binary, LineRow, SourceLine};
-pub(crate) use finder::Finder;
+pub use binary::SourceLine;
+pub(crate) use binary::{Binary, LineRow};
+pub(crate) use build_id::BuildId;
+pub(crate) use finder::{Finder, Found};
 pub(crate) use jitdump::{JitCode, JitDump};
 pub(crate) use kernel::Kernel;
 pub(crate) use missing::Missing;

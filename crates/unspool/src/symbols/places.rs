@@ -4,8 +4,6 @@ use std::path::{Component, Path, PathBuf};
 use std::{env, fs};
 
 use super::build_id::BuildId;
-use super::missing::Problem;
-use crate::bytes::Bytes;
 
 /// As many as Linux follows in one path.
 const MAX_LINKS: usize = 40;
@@ -44,6 +42,18 @@ impl Places {
             Some(symfs) => confine(symfs, path.as_ref()),
             None => path.as_ref().to_owned(),
         }
+    }
+
+    /// The candidates for an ELF file: its recorded paths come before the cache only if they are in a symfs.
+    pub(super) fn with_cached<'a>(
+        &self,
+        recorded: impl IntoIterator<Item = &'a Path>,
+        id: Option<&BuildId>,
+    ) -> Vec<PathBuf> {
+        let mut paths = self.cached(id, "elf");
+        let at = if self.symfs.is_some() { 0 } else { paths.len() };
+        paths.splice(at..at, recorded.into_iter().map(|path| self.rooted(path)));
+        paths
     }
 
     /// The cache's candidates for a file of this kind: `elf`, `vdso`, `debug` or `kallsyms`.
@@ -105,14 +115,4 @@ fn confine(root: &Path, path: &Path) -> PathBuf {
     }
     // The links form a loop. A directory is refused by whatever opens it.
     resolved
-}
-
-/// Refuses a FIFO or a device before anything opens it.
-pub(super) fn require_regular(path: &Path) -> Result<fs::Metadata, Problem> {
-    Some(fs::metadata(path)?).filter(fs::Metadata::is_file).ok_or(Problem::NotRegular)
-}
-
-pub(super) fn map(path: &Path) -> Result<Bytes, Problem> {
-    require_regular(path)?;
-    Ok(Bytes::map_path(path)?)
 }

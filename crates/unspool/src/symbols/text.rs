@@ -1,22 +1,21 @@
 //! Text files that list addresses: kallsyms, modules and perf maps.
 
-use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use super::missing::Problem;
-use super::places::require_regular;
+use crate::bytes::open_regular;
 
 const MAX_SIZE: u64 = 1 << 30;
 const PIECE: usize = 64 << 10;
 
 /// Reads instead of mapping, since `/proc/kallsyms` cannot be mapped. Holes, such as a crash leaves, take no memory.
 pub(super) fn read(path: &Path) -> Result<Vec<u8>, Problem> {
-    if require_regular(path)?.len() > MAX_SIZE {
+    let file = open_regular(path)?;
+    if file.metadata()?.len() > MAX_SIZE {
         return Err(Problem::unusable("is larger than the limit of 1 GiB"));
     }
-    let (mut file, mut text) =
-        (BufReader::with_capacity(PIECE, File::open(path)?.take(MAX_SIZE)), Vec::new());
+    let (mut file, mut text) = (BufReader::with_capacity(PIECE, file.take(MAX_SIZE)), Vec::new());
     while let piece @ [_, ..] = file.fill_buf()? {
         let len = piece.len();
         text.extend_from_slice(if piece == &[0; PIECE][..len] { &[0] } else { piece });

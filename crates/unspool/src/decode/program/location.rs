@@ -7,7 +7,7 @@ use std::sync::Arc;
 use unspool_sideband::FileKind;
 
 use super::Program;
-use crate::symbols::Binary;
+use crate::symbols::{Binary, BuildId, SourceLine};
 
 /// Something that code was mapped from: a file, the kernel, or anonymous memory.
 #[derive(Clone, Copy)]
@@ -31,16 +31,6 @@ pub struct Symbol<'a> {
     pub name: &'a str,
     /// How far into it the place is.
     pub offset: u64,
-}
-
-/// A line of source text.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct SourceLine {
-    /// The path that the compiler was given.
-    pub file: Arc<str>,
-    /// From 1.
-    pub line: u32,
 }
 
 /// Why a module's code cannot be had.
@@ -76,9 +66,9 @@ impl<'a> Module<'a> {
 
     /// The build id in hex, as recorded or else as found.
     pub fn build_id(&self) -> Option<String> {
-        let recorded = self.program.recorded_file(self.index).and_then(|file| file.build_id.as_ref());
-        let hex = |id: &Vec<u8>| id.iter().map(|byte| format!("{byte:02x}")).collect();
-        recorded.map(hex).or_else(|| Some(self.binary()?.build_id()?.to_string()))
+        let recorded = self.program.recorded_file(self.index).and_then(|file| file.build_id.as_deref());
+        let id = recorded.and_then(BuildId::new).or_else(|| self.binary()?.build_id().cloned())?;
+        Some(id.to_string())
     }
 
     /// Where its code was found.
@@ -140,8 +130,7 @@ impl<'a> Location<'a> {
 
     /// The innermost source line. The first call for a module reads its line tables.
     pub fn source_line(&self) -> Option<SourceLine> {
-        let found = self.names()?.source_line(self.position)?;
-        Some(SourceLine { file: found.file, line: found.line })
+        self.names()?.source_line(self.position)
     }
 
     /// What names the place, which can be known where its code is not.
@@ -150,8 +139,8 @@ impl<'a> Location<'a> {
         match self.module.kind() {
             Some(FileKind::KernelSymbol) => None,
             Some(FileKind::Anonymous) => program.perf_map(self.position),
-            Some(FileKind::Kernel | FileKind::Module) if self.module.binary().is_none() => {
-                program.kernel_names.get_or_init(|| program.kernel.names().ok()).as_deref()
+            Some(FileKind::Kernel | FileKind::Module) => {
+                self.module.binary().or_else(|| program.kernel.names().ok())
             }
             _ => self.module.binary(),
         }

@@ -4,24 +4,21 @@ mod dumps;
 mod jit;
 mod location;
 mod memory;
+mod overlay;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
-use object::elf;
 use unspool_flow::CodeId;
 use unspool_sideband::{FileId, FileKind, Mapping, NoticeKind, Timeline};
 
-pub use self::location::{Location, Module, NotFound, SourceLine, Symbol};
+pub use self::location::{Location, Module, NotFound, Symbol};
 pub(super) use self::memory::{Memory, ThreadSource, View};
-use super::{CodeFile, Error, Protocol};
 use crate::input::perf::PerfData;
 use crate::input::snapshot;
-use crate::symbols::{Binary, Finder, Kernel, Missing, Places, printable};
-
-type Found = Result<Arc<Binary>, Missing>;
+use crate::symbols::{Binary, Finder, Found, Kernel, Places, printable};
 
 pub(super) struct Program {
     pub(super) timeline: Timeline,
@@ -29,8 +26,6 @@ pub(super) struct Program {
     family: CodeId,
     finder: Finder,
     kernel: Kernel,
-    /// The kernel's symbols, for when its code is missing.
-    kernel_names: OnceLock<Option<Arc<Binary>>>,
     /// First the timeline's files, in their order.
     slots: Vec<Slot>,
     /// The slot of each load of a kernel module, by its address.
@@ -70,7 +65,7 @@ impl Default for Program {
 
 impl Program {
     pub(super) fn recorded(data: &PerfData, places: Places, warnings: &mut Vec<String>) -> Program {
-        let finder = Finder::new(places);
+        let (is_kallsyms_given, finder) = (places.kallsyms.is_some(), Finder::new(places));
         let (timeline, dumps) = jit::timeline(data, &finder, warnings);
         let failures = timeline.failures().iter();
         warnings.extend(failures.map(|it| format!("later threads and mappings are unknown: {}", it.error)));
@@ -80,17 +75,16 @@ impl Program {
                 slot.binary = Ok(Arc::clone(binary)).into();
             }
         }
+        if is_kallsyms_given && let Err(missing) = program.kernel.names() {
+            warnings.push(missing.to_string());
+        }
         program
     }
 
     fn new(timeline: Timeline, finder: Finder) -> Program {
         let image = timeline.files().iter().find(|file| file.kind == FileKind::Kernel);
-        let anchor = image.and_then(|file| file.anchor.as_ref());
-        let kernel = finder.kernel(
-            &format!("[kernel.kallsyms]{}", anchor.map_or("", |anchor| &anchor.symbol)),
-            anchor.map_or(0, |anchor| anchor.address),
-            image.and_then(|file| file.build_id.as_deref()),
-        );
+        let anchor = image.and_then(|file| file.anchor.clone());
+        let kernel = finder.kernel(anchor, image.and_then(|file| file.build_id.as_deref()));
         let slot = |name: &str, recorded| Slot {
             name: printable(name).into_owned(),
             recorded,
@@ -121,7 +115,6 @@ impl Program {
             family: CodeId::unique(),
             finder,
             kernel,
-            kernel_names: OnceLock::new(),
             slots,
             module_loads,
             anonymous,
@@ -131,58 +124,6 @@ impl Program {
             dump_views: HashMap::default(),
             switch_address: OnceLock::new(),
         }
-    }
-
-    /// Maps a file that the caller names over all other code.
-    pub(super) fn map(&mut self, file: &CodeFile) -> Result<(), Error> {
-        let slot = self.slots.len();
-        let place = |address: u64, size: u64, position| Placed {
-            addresses: address..address.saturating_add(size),
-            slot,
-            position,
-        };
-        let binary = match *file {
-            CodeFile::Elf { ref path, bias } => {
-                let binary = Binary::open_elf(path).map_err(Error::new)?;
-                let segments = binary.segments().iter();
-                self.overlay
-                    .extend(segments.map(|it| place(it.address.wrapping_add(bias), it.size, it.offset)));
-                binary
-            }
-            CodeFile::Raw { ref path, offset, size, address } => {
-                let binary = Binary::raw(path).map_err(Error::new)?;
-                let rest = binary.bytes_at(offset).len() as u64;
-                if rest == 0 {
-                    return Err(Error::in_file(
-                        path,
-                        format_args!("there are no bytes at offset {offset:#x}; check --raw"),
-                    ));
-                }
-                self.overlay.push(place(address, size.unwrap_or(rest).min(rest), offset));
-                binary
-            }
-        };
-        self.add_slot(binary);
-        Ok(())
-    }
-
-    /// A warning for each ELF file that the caller mapped and the traced processor cannot have run.
-    pub(super) fn foreign_files(&self, protocol: Protocol) -> Vec<String> {
-        let (foreign, name) = match protocol {
-            Protocol::IntelPt => ([elf::EM_ARM, elf::EM_AARCH64], "Arm"),
-            Protocol::CoreSight(_) => ([elf::EM_386, elf::EM_X86_64], "x86"),
-        };
-        let mut modules: Vec<_> = self.overlay.iter().map(|placed| placed.slot).collect();
-        modules.dedup();
-        let is_foreign = |module: &Module<'_>| {
-            module.binary().and_then(Binary::machine).is_some_and(|it| foreign.contains(&it.number))
-        };
-        let files = modules.into_iter().map(|slot| Module::new(self, slot)).filter(is_foreign);
-        files
-            .map(|it| {
-                format!("{} is {name} code, and the trace is {}; check --elf", it.name(), protocol.name())
-            })
-            .collect()
     }
 
     fn add_slot(&mut self, binary: Arc<Binary>) {
@@ -258,6 +199,8 @@ impl Program {
                 FileKind::Module => {
                     self.kernel.module(&path, self.slots[slot].recorded.map_or(0, |(_, at)| at), id)
                 }
+                FileKind::Vdso => self.finder.vdso(&path, id),
+                FileKind::Anonymous => Err(Finder::anonymous(&path)),
                 _ => self.finder.user_file(&path, id),
             }
         })

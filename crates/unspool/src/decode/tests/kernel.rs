@@ -47,6 +47,17 @@ fn a_switch_takes_effect_at_switch_to() {
 }
 
 #[test]
+fn a_kallsyms_with_hidden_addresses_says_how_to_copy_it() {
+    let tree = Tree::new();
+    let warns = |address: u64| {
+        let kallsyms = Some(tree.write("kallsyms", format!("{address:016x} T _text\n")));
+        let recording = Recording::read(&*started().to_bytes(), &Options { kallsyms, ..Options::default() });
+        recording.unwrap().warnings().iter().any(|warning| warning.contains("as root"))
+    };
+    assert_eq!((warns(0), warns(TEXT)), (true, false));
+}
+
+#[test]
 fn a_patch_changes_cached_code_from_its_time_on() {
     let (tree, mut file) = (Tree::new(), started());
     file.at(150).text_poke(TEXT + 1, &[0x90, 0x90], &[0x0f, 0x05]).at(300).trace(&visits(TEXT, &[100, 200]));

@@ -150,6 +150,18 @@ fn a_perf_map_names_anonymous_code_and_the_caller_can_supply_it() {
     assert_eq!(runs(&recording), [(7, 2)]);
 }
 
+#[test]
+fn anonymous_memory_asks_for_a_jitdump_and_is_not_read_from_a_file() {
+    for name in ["//anon", "/memfd:code (deleted)"] {
+        let (tree, mut file) = (Tree::new(), started(Setup::default()));
+        tree.write("symfs/memfd:code", nops(0x6000));
+        let recording = open(&tree, file.at(2).mmap(0x5000..0x6000, 0, name).trace(&visits(0x5000, &[100])));
+        assert_eq!((runs(&recording), gap_causes(&recording)), (vec![], vec![GapCause::MissingCode]));
+        let module = recording.modules().find(|module| module.name() == name).unwrap();
+        assert!(module.path().unwrap_err().remedy.contains("jitdump"));
+    }
+}
+
 /// Erratum SKL014, with the processor and the filter taken from the recording.
 #[test]
 fn a_call_out_of_a_recorded_filter_stops_tracing() {

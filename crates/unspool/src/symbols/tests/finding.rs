@@ -8,7 +8,7 @@ use unspool_testkit::elf::{CODE, Elf};
 
 use super::{ID, OTHER_ID, Tree, link, name_at};
 use crate::symbols::missing::Problem;
-use crate::symbols::{Binary, Finder, Kernel, Missing, Places};
+use crate::symbols::{Binary, Finder, Missing, Places};
 
 fn program(id: &[u8]) -> Vec<u8> {
     Elf::library(&[0x90, 0xc3]).build_id(id).bytes()
@@ -24,17 +24,6 @@ fn the_recorded_path_is_used_only_without_a_symfs() {
     let path = tree.write("app", program(&ID));
     assert_eq!(find(&Finder::new(Places::default()), &path, Some(&ID)).unwrap().path(), path);
     assert!(find(&tree.finder(), &path, Some(&ID)).is_err());
-}
-
-#[test]
-fn a_file_is_opened_once_and_shared_between_threads() {
-    fn shareable<T: Send + Sync>() {}
-    shareable::<(Finder, Kernel, Binary)>();
-    let tree = Tree::new();
-    tree.write("symfs/bin/app", program(&ID));
-    let finder = tree.finder();
-    let [first, second] = [(); 2].map(|()| find(&finder, "/bin/app", Some(&ID)).unwrap());
-    assert!(Arc::ptr_eq(&first, &second));
 }
 
 #[test]
@@ -80,18 +69,13 @@ fn a_short_id_matches_its_padded_record() {
 
 #[test]
 fn the_vdso_comes_only_from_the_cache_or_the_symfs() {
-    let missing = find(&Finder::new(Places::default()), "[vdso]", Some(&ID)).unwrap_err();
+    let missing = Finder::new(Places::default()).vdso("[vdso]".as_ref(), Some(&ID)).unwrap_err();
     assert!(missing.attempts.is_empty() && missing.remedy.contains("perf archive"));
     for entry in [format!("cache/{}/vdso", link(&ID)), "symfs/[vdso]".into()] {
         let tree = Tree::new();
         let path = tree.write(&entry, program(&ID));
-        assert_eq!(find(&tree.finder(), "[vdso]", Some(&ID)).unwrap().path(), path);
+        assert_eq!(tree.finder().vdso("[vdso]".as_ref(), Some(&ID)).unwrap().path(), path);
     }
-}
-
-#[test]
-fn anonymous_memory_asks_for_a_jitdump() {
-    assert!(find(&Tree::new().finder(), "//anon", None).unwrap_err().remedy.contains("jitdump"));
 }
 
 #[test]
@@ -152,7 +136,7 @@ fn only_regular_files_are_opened() {
         Binary::open_elf(&path).unwrap_err(),
     ];
     for missing in refusals {
-        assert_eq!(missing.attempts[0].problem, Problem::NotRegular);
+        assert!(missing.cause().contains("not a regular file"), "{missing}");
     }
 }
 

@@ -18,13 +18,10 @@ fn each_version_of_an_address_has_its_own_time_bytes_and_name() {
     let dump = open(&example()).unwrap();
     let versions = dump.code.iter().map(|code| {
         let bytes = &dump.binary.bytes_at(code.position)[..code.size as usize];
-        (code.time, code.address, code.moved_from, bytes, dump.binary.symbol(code.position).unwrap().name)
+        (code.time, code.address, bytes, dump.binary.symbol(code.position).unwrap().name)
     });
-    let expected: [(_, _, _, &[u8], _); 3] = [
-        (10, 0x5000, None, &[1, 2, 3], "first"),
-        (20, 0x5000, None, &[4], "second"),
-        (30, 0x6000, Some(0x5000), &[1, 2, 3], "first"),
-    ];
+    let expected: [(_, _, &[u8], _); 3] =
+        [(10, 0x5000, &[1, 2, 3], "first"), (20, 0x5000, &[4], "second"), (30, 0x6000, &[1, 2, 3], "first")];
     assert_eq!(versions.collect::<Vec<_>>(), expected);
     assert_eq!((dump.damaged_at, dump.times_are_tsc), (None, false));
     assert!(open(&header(1)).unwrap().times_are_tsc);

@@ -1,6 +1,7 @@
 //! vmlinux, kcore and kallsyms.
 
 use object::elf::*;
+use unspool_sideband::Anchor;
 use unspool_testkit::elf::Elf;
 
 use super::{ID, OTHER_ID, Tree, link, name_at_position};
@@ -21,7 +22,7 @@ pub(super) fn vmlinux(id: &[u8]) -> Vec<u8> {
 }
 
 pub(super) fn kernel(places: Places) -> Kernel {
-    Finder::new(places).kernel("[kernel.kallsyms]_text", LOADED, Some(&ID))
+    Finder::new(places).kernel(Some(Anchor { symbol: "_text".into(), address: LOADED }), Some(&ID))
 }
 
 fn with_kcore(tree: &Tree, kallsyms: &str) -> Kernel {
@@ -77,14 +78,8 @@ fn kallsyms_of_another_boot_names_the_kernel_but_no_module() {
     for (text, module) in [(KALLSYMS.into(), "ext4_read+0"), (KALLSYMS.replace("9a", "9b"), "?")] {
         let tree = Tree::new();
         let kallsyms = Some(tree.write("kallsyms", text.replace('\n', " \r\n")));
-        let names = kernel(Places { kallsyms, ..tree.places() }).names().unwrap();
-        assert_eq!([LOADED + 4, MODULE].map(|it| name_at_position(&names, it)), ["schedule+0", module]);
+        let kernel = kernel(Places { kallsyms, ..tree.places() });
+        let names = kernel.names().unwrap();
+        assert_eq!([LOADED + 4, MODULE].map(|it| name_at_position(names, it)), ["schedule+0", module]);
     }
-}
-
-#[test]
-fn kallsyms_with_hidden_addresses_says_how_to_copy_it() {
-    let tree = Tree::new();
-    let kallsyms = Some(tree.write("kallsyms", "0000000000000000 T _text\n"));
-    assert!(kernel(Places { kallsyms, ..tree.places() }).names().unwrap_err().cause().contains("as root"));
 }
