@@ -21,6 +21,8 @@ pub struct Module<'a> {
 pub struct Location<'a> {
     module: Module<'a>,
     pub(crate) position: u64,
+    /// How far the place is into what was mapped. Generated kernel code has one name for all its copies.
+    offset: u64,
 }
 
 /// A function or a label, and a place in it. Names hold no control characters.
@@ -104,8 +106,8 @@ impl fmt::Debug for Module<'_> {
 }
 
 impl<'a> Location<'a> {
-    pub(super) fn new(module: Module<'a>, position: u64) -> Location<'a> {
-        Location { module, position }
+    pub(super) fn new(module: Module<'a>, position: u64, offset: u64) -> Location<'a> {
+        Location { module, position, offset }
     }
 
     /// The module.
@@ -120,12 +122,11 @@ impl<'a> Location<'a> {
 
     /// The symbol that covers it.
     pub fn symbol(&self) -> Option<Symbol<'a>> {
-        let symbol = self.names().and_then(|names| names.symbol(self.position));
-        symbol.map(|symbol| Symbol { name: symbol.name, offset: symbol.offset }).or_else(|| {
-            let (_, start) = self.module.program.slots[self.module.index].recorded?;
-            let symbol = Symbol { name: self.module.name(), offset: self.position.wrapping_sub(start) };
-            (self.module.kind()? == FileKind::KernelSymbol).then_some(symbol)
-        })
+        if self.module.kind() == Some(FileKind::KernelSymbol) {
+            return Some(Symbol { name: self.module.name(), offset: self.offset });
+        }
+        let symbol = self.names()?.symbol(self.position)?;
+        Some(Symbol { name: symbol.name, offset: symbol.offset })
     }
 
     /// The innermost source line. The first call for a module reads its line tables.

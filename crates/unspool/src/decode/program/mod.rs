@@ -162,7 +162,11 @@ impl Program {
         let (location, mapping_end, patch) = match dumps.chain(&self.overlay).rev().find(&mut hit) {
             Some(placed) => {
                 let position = placed.position + (address - placed.addresses.start);
-                (Location::new(Module::new(self, placed.slot), position), placed.addresses.end, None)
+                (
+                    Location::new(Module::new(self, placed.slot), position, position),
+                    placed.addresses.end,
+                    None,
+                )
             }
             None => {
                 let mapping = self.timeline.space_of_version(code.version())?.mapping_at(address)?;
@@ -176,6 +180,7 @@ impl Program {
     }
 
     fn in_mapping(&self, mapping: &Mapping<'_>, address: u64) -> Location<'_> {
+        let offset = mapping.offset_of(address);
         let (slot, position) = match self.timeline.file(mapping.file).kind {
             FileKind::Module => {
                 let load = (mapping.file, mapping.start.wrapping_sub(mapping.offset));
@@ -184,9 +189,9 @@ impl Program {
             FileKind::Kernel | FileKind::KernelSymbol | FileKind::Anonymous => {
                 (mapping.file.index(), address)
             }
-            _ => (mapping.file.index(), mapping.offset_of(address)),
+            _ => (mapping.file.index(), offset),
         };
-        Location::new(Module::new(self, slot), position)
+        Location::new(Module::new(self, slot), position, offset)
     }
 
     fn binary(&self, slot: usize) -> &Found {

@@ -71,3 +71,13 @@ fn generated_kernel_code_has_its_symbol_while_it_is_registered() {
     let recording = open_with_kcore(&tree, file.at(300).trace(&visits(BPF, &[100, 200])), &nops(0));
     assert_eq!((runs(&recording), symbol_names(&recording)), (vec![(7, 5)], vec!["bpf_prog_1".into()]));
 }
+
+#[test]
+fn each_copy_of_generated_kernel_code_counts_offsets_from_its_own_start() {
+    let (tree, mut file) = (Tree::new(), started());
+    file.at(50).ksymbol(BPF + 64..BPF + 70, "bpf_prog_1", false).ksymbol(BPF..BPF + 6, "bpf_prog_1", false);
+    let recording = open_with_kcore(&tree, file.at(300).trace(&visits(BPF, &[100])), &nops(0));
+    let code = recording.count().tally.blocks().next().unwrap().0.code();
+    let offset = |address| recording.locate(code, address).unwrap().symbol().unwrap().offset;
+    assert_eq!([BPF + 1, BPF + 66].map(offset), [1, 2]);
+}
