@@ -1,11 +1,14 @@
 //! Source lines and inlined frames from DWARF.
 
+use std::borrow::Cow;
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 
 use foldhash::{HashMap, HashSet};
 use gimli::{EndianArcSlice, RunTimeEndian, SectionId};
-use object::{Object, ObjectSection, ObjectSymbol, RelocationKind, RelocationTarget};
+use object::{
+    CompressedData, CompressionFormat, Object, ObjectSection, ObjectSymbol, RelocationKind, RelocationTarget,
+};
 
 use super::binary::{Frame, LineRow, SourceLine};
 use super::demangle::demangle;
@@ -95,11 +98,7 @@ fn read_sections(file: &[u8], addresses: Option<&SectionAddresses>) -> Option<gi
             return None;
         }
         let section = file.section_by_name(id.name())?;
-        let stored = section.compressed_data().ok()?;
-        if stored.uncompressed_size > MAX_SECTION_SIZE.min(stored.data.len() as u64 * MAX_RATIO) {
-            return None;
-        }
-        let mut data = stored.decompress().ok()?;
+        let mut data = expand(section.compressed_data().ok()?)?;
         if let Some(addresses) = addresses {
             for (offset, relocation) in section.relocations() {
                 relocate(&file, addresses, data.to_mut(), offset, &relocation);
@@ -108,6 +107,20 @@ fn read_sections(file: &[u8], addresses: Option<&SectionAddresses>) -> Option<gi
         Some(Arc::from(data))
     };
     gimli::Dwarf::load(|id| Ok::<_, Infallible>(Reader::new(read(id).unwrap_or_default(), endian))).ok()
+}
+
+fn expand(stored: CompressedData<'_>) -> Option<Cow<'_, [u8]>> {
+    if stored.uncompressed_size > MAX_SECTION_SIZE.min((stored.data.len() as u64).saturating_mul(MAX_RATIO)) {
+        return None;
+    }
+    if stored.format != CompressionFormat::Zstandard {
+        return stored.decompress().ok();
+    }
+    // `object` would expand all that the stream holds before it looked at the stated size.
+    let mut data = Vec::new();
+    data.try_reserve_exact(usize::try_from(stored.uncompressed_size).ok()?).ok()?;
+    zstd::bulk::Decompressor::new().ok()?.decompress_to_buffer(stored.data, &mut data).ok()?;
+    Some(data.into())
 }
 
 fn relocate(

@@ -7,6 +7,11 @@ use object::{Endianness, FileKind};
 use super::build_id::BuildId;
 use super::missing::Problem;
 
+// A sparse file has room for tables of any size, so its length does not bound them.
+const MAX_SECTIONS: usize = 1 << 20;
+/// Of one table of symbols or relocations.
+const MAX_ENTRIES: usize = 1 << 25;
+
 /// What an ELF file runs on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Machine {
@@ -37,12 +42,11 @@ pub(super) struct Header {
 
 impl Header {
     pub(super) fn parse(data: &[u8]) -> Result<Header, Problem> {
-        let header = match FileKind::parse(data) {
+        match FileKind::parse(data) {
             Ok(FileKind::Elf32) => read_header::<FileHeader32<Endianness>>(data),
             Ok(FileKind::Elf64) => read_header::<FileHeader64<Endianness>>(data),
-            _ => return Err(Problem::unusable("is not an ELF file")),
-        };
-        header.map_err(|error| Problem::unusable(format!("is a damaged ELF file ({error})")))
+            _ => Err(Problem::unusable("is not an ELF file")),
+        }
     }
 
     /// Parses a file that must hold the code with this build id.
@@ -56,11 +60,17 @@ impl Header {
     }
 }
 
-fn read_header<H: FileHeader<Endian = Endianness>>(data: &[u8]) -> object::Result<Header> {
-    let header = H::parse(data)?;
-    let endian = header.endian()?;
-    let programs = header.program_headers(endian, data)?;
+fn read_header<H: FileHeader<Endian = Endianness>>(data: &[u8]) -> Result<Header, Problem> {
+    let damaged = |error| Problem::unusable(format!("is a damaged ELF file ({error})"));
+    let header = H::parse(data).map_err(damaged)?;
+    let endian = header.endian().map_err(damaged)?;
+    let programs = header.program_headers(endian, data).map_err(damaged)?;
     let sections = header.sections(endian, data).unwrap_or_default();
+    if programs.len().max(sections.len()) > MAX_SECTIONS {
+        return Err(Problem::unusable(format!(
+            "has more than the limit of {MAX_SECTIONS} sections or segments"
+        )));
+    }
 
     let loads = programs.iter().filter(|program| program.p_type(endian) == elf::PT_LOAD);
     let segments = loads.filter_map(|program| {
@@ -171,7 +181,8 @@ fn read_tables<H: FileHeader<Endian = Endianness>>(data: &[u8]) -> object::Resul
         data: section.data(endian, data).unwrap_or_default(),
     });
     let symbols = |kind| {
-        let symbols = table.symbols(endian, data, kind).unwrap_or_default();
+        let symbols = table.symbols(endian, data, kind).ok().filter(|symbols| symbols.len() <= MAX_ENTRIES);
+        let symbols = symbols.unwrap_or_default();
         let read = symbols.enumerate().map(|(index, symbol)| ElfSymbol {
             name: symbols.symbol_name(endian, symbol).unwrap_or_default(),
             value: symbol.st_value(endian).into(),
@@ -209,8 +220,12 @@ fn read_relocations<H: FileHeader>(section: &Section, endian: H::Endian) -> Opti
     Some(match section.kind {
         elf::SHT_RELA | elf::SHT_REL if data.len() as u64 != section.size => return None,
         _ if data.is_empty() => Vec::new(),
-        elf::SHT_RELA => object::slice_from_all_bytes(data).ok()?.iter().map(with_addend).collect(),
-        elf::SHT_REL => object::slice_from_all_bytes(data).ok()?.iter().map(without_addend).collect(),
+        elf::SHT_RELA => entries(data)?.iter().map(with_addend).collect(),
+        elf::SHT_REL => entries(data)?.iter().map(without_addend).collect(),
         _ => Vec::new(),
     })
+}
+
+fn entries<T: object::Pod>(table: &[u8]) -> Option<&[T]> {
+    object::slice_from_all_bytes(table).ok().filter(|entries| entries.len() <= MAX_ENTRIES)
 }

@@ -1,12 +1,17 @@
 //! No damaged file makes a question panic, or gives an answer that breaks the interface's promises.
 
+use std::fs::File;
+use std::sync::Arc;
+
+use object::elf::R_X86_64_JUMP_SLOT;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
+use unspool_testkit::elf::Elf;
 
 use super::kernel::MODULE;
 use super::{Tree, jit, module, sample_path};
-use crate::symbols::Binary;
+use crate::symbols::{Binary, Missing};
 
 /// Runs of one byte, since extreme values in wide fields are what overflows.
 type Damage = Vec<(Index, usize, u8)>;
@@ -37,6 +42,47 @@ fn ask_everything(binary: &Binary) {
         texts.extend(binary.inlined_frames(position).into_iter().filter_map(|frame| frame.function));
     }
     assert!(!texts.concat().contains(char::is_control));
+}
+
+/// A library with one function and one stub, in a sparse file. `edit` gets its header, and those of its sections.
+fn sparse(edit: impl Fn(&mut [u8], &mut [[u8; 64]])) -> Result<Arc<Binary>, Missing> {
+    let file = Elf::library(&[0xc3]).code(".plt", 0x2000, &[0xff, 0x25, 0xfa, 0x0f, 0, 0]);
+    let file = file.relocations(".rela.plt", 0, &[(0x3000, R_X86_64_JUMP_SLOT, 1, 0)]);
+    let (tree, mut bytes) = (Tree::new(), file.import("puts").function("main", 0x1000, 1).stripped().bytes());
+    let sections_at = u64::from_le_bytes(*bytes[40..].first_chunk().unwrap());
+    let (header, sections) = bytes.split_at_mut(sections_at as usize);
+    edit(header, sections.as_chunks_mut().0);
+    let path = tree.write("app", bytes);
+    File::options().write(true).open(&path).unwrap().set_len(1 << 30).unwrap();
+    Binary::open_elf(&path)
+}
+
+fn set_size(section: &mut [u8; 64], size: u64) {
+    section[32..40].copy_from_slice(&size.to_le_bytes());
+}
+
+#[test]
+fn a_table_past_the_limit_is_not_read() {
+    const RELOCATIONS: usize = 3;
+    const SYMBOLS: usize = 5;
+    let names = |too_long: Option<usize>| {
+        let binary =
+            sparse(|_, all| too_long.into_iter().for_each(|it| set_size(&mut all[it], (24 << 25) + 24)));
+        binary.unwrap().symbols().map(|symbol| symbol.name.to_owned()).collect::<Vec<_>>()
+    };
+    assert_eq!(names(None), ["main", "puts@plt"]);
+    assert_eq!(names(Some(RELOCATIONS)), ["main", ".plt"]);
+    assert_eq!(names(Some(SYMBOLS)), [".plt"]);
+}
+
+#[test]
+fn too_many_sections_are_refused_by_name() {
+    // With no count in the header, the size of the first section is the count.
+    let refused = sparse(|header, sections| {
+        header[60..62].fill(0);
+        set_size(&mut sections[0], (1 << 20) + 1);
+    });
+    assert!(refused.unwrap_err().cause().contains("limit of 1048576 sections"));
 }
 
 proptest! {

@@ -1,9 +1,14 @@
 //! Source lines and inlined frames, on the sample program.
 
 use std::collections::BTreeSet;
+use std::io::Read;
 use std::sync::Arc;
 
-use super::sample_path;
+use object::elf::*;
+use object::{Object, ObjectSection};
+use unspool_testkit::elf::{Elf, words};
+
+use super::{Tree, sample_path};
 use crate::symbols::Binary;
 
 fn samples() -> [Arc<Binary>; 2] {
@@ -56,4 +61,53 @@ fn rows_cover_the_functions_and_agree_with_single_lookups() {
         // The first never runs, and the second has no instruction of its own.
         assert!(statements.contains(&line_of("507 full")) && statements.contains(&line_of("(void)request")));
     }
+}
+
+/// How many rows the sample has, once its line table is stored as `store` makes it.
+fn rows_with(store: impl Fn(&[u8]) -> Vec<u8>) -> usize {
+    let sample = std::fs::read(sample_path("x86-64")).unwrap();
+    let mut file = Elf::new(EM_X86_64, ET_EXEC);
+    for section in object::File::parse(&*sample).unwrap().sections() {
+        let data = section.uncompressed_data().unwrap();
+        file = match section.name().unwrap() {
+            ".text" => file.code(".text", section.address(), &data),
+            name @ ".debug_line" => file.section(name, SHT_PROGBITS, SHF_COMPRESSED, 0, &store(&data)),
+            name if name.starts_with(".debug") => file.section(name, SHT_PROGBITS, 0, 0, &data),
+            _ => file,
+        };
+    }
+    Tree::new().app(file.bytes()).line_rows().len()
+}
+
+/// A compressed section, with zeros after its content.
+fn compressed(format: u32, content: &[u8], padding: usize) -> Vec<u8> {
+    let plain = [content, &vec![0; padding]].concat();
+    let mut section = words(&[format, 0, plain.len() as u32, 0, 1, 0]);
+    match format {
+        ELFCOMPRESS_ZSTD => zstd::stream::copy_encode(&*plain, &mut section, 1).unwrap(),
+        _ => {
+            _ = flate2::read::ZlibEncoder::new(&*plain, Default::default()).read_to_end(&mut section).unwrap()
+        }
+    }
+    section
+}
+
+#[test]
+fn a_compressed_section_reads_like_a_plain_one() {
+    let rows = samples()[0].line_rows().len();
+    assert!(rows > 0);
+    for format in [ELFCOMPRESS_ZLIB, ELFCOMPRESS_ZSTD] {
+        assert_eq!(rows_with(|table| compressed(format, table, 1 << 16)), rows, "format {format}");
+    }
+}
+
+#[test]
+fn a_section_that_expands_beyond_the_limit_is_not_read() {
+    assert_eq!(rows_with(|table| compressed(ELFCOMPRESS_ZSTD, table, 32 << 20)), 0);
+}
+
+#[test]
+fn a_section_is_not_expanded_past_its_stated_size() {
+    let terabyte = zstd::encode_all(&*vec![0; 1 << 24], 1).unwrap().repeat(1 << 16);
+    assert_eq!(rows_with(|table| [&compressed(ELFCOMPRESS_ZSTD, table, 0), &terabyte[..]].concat()), 0);
 }
