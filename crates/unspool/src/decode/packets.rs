@@ -67,11 +67,12 @@ impl Recording {
     ) -> Result<(), E> {
         for job in self.plan() {
             let (stream, offsets) = (job.stream, job.offsets());
-            let mut emit = |at: u64, packet, address| {
-                visit(PacketEntry { stream, offset: job.start + at, packet, address })
-            };
+            let mut emit = |offset, packet, address| visit(PacketEntry { stream, offset, packet, address });
             match &stream.codec {
-                Codec::Pt(config) => pt_packets(&job.stretch.read(offsets.clone()), config, &mut emit)?,
+                Codec::Pt(config) => {
+                    let mut spans = pt_spans(job.stretch, offsets.clone(), self.job_bytes * 16);
+                    spans.try_for_each(|span| pt_packets(job.stretch, span, config, &mut emit))?
+                }
                 Codec::CoreSight(config) => {
                     coresight_packets(job.stretch, offsets.clone(), config, &mut emit)?
                 }
@@ -82,12 +83,28 @@ impl Recording {
     }
 }
 
+/// Cuts at a PSB about every `step` bytes. Trace without branches is one job of any size, too large to be copied.
+fn pt_spans(stretch: &Stretch, offsets: Range<u64>, step: u64) -> impl Iterator<Item = Range<u64>> {
+    let Range { mut start, end } = offsets;
+    let psb_after = move |from: u64| {
+        let bytes = stretch.read(from..end.min(from + step));
+        // Only what follows a PSB shows that its pattern does not go on.
+        let at =
+            pt::sync::forward(&bytes, 0).ok().filter(|at| at + pt::sync::PSB.len() + 2 <= bytes.len())?;
+        Some(from + at as u64)
+    };
+    let ends = offsets.step_by(step as usize).skip(1).filter_map(psb_after).chain([end]);
+    ends.map(move |end| std::mem::replace(&mut start, end)..end)
+}
+
 fn pt_packets<E>(
-    bytes: &[u8],
+    stretch: &Stretch,
+    offsets: Range<u64>,
     config: &pt::Config,
     emit: &mut impl FnMut(u64, Packet, Option<u64>) -> Result<(), E>,
 ) -> Result<(), E> {
-    let (mut packets, mut last_ip) = (pt::Packets::with_errata(bytes, config.errata), pt::LastIp::new());
+    let (start, bytes) = (offsets.start, stretch.read(offsets));
+    let (mut packets, mut last_ip) = (pt::Packets::with_errata(&bytes, config.errata), pt::LastIp::new());
     if packets.sync_forward().is_err() {
         return Ok(());
     }
@@ -96,9 +113,9 @@ fn pt_packets<E>(
             if packet == pt::Packet::Psb {
                 last_ip = pt::LastIp::new();
             }
-            emit(at as u64, Packet::Pt(packet), packet.ip().and_then(|ip| last_ip.update(ip)))
+            emit(start + at as u64, Packet::Pt(packet), packet.ip().and_then(|ip| last_ip.update(ip)))
         }
-        Err(error) => emit(at as u64, Packet::Bad(error.to_string()), None),
+        Err(error) => emit(start + at as u64, Packet::Bad(error.to_string()), None),
     })
 }
 
@@ -116,7 +133,9 @@ fn coresight_packets<E>(
         if end == offsets.end {
             reader.finish(|packet| packets.push(packet));
         }
-        packets.drain(..).try_for_each(|packet| emit(packet.offset, Packet::CoreSight(packet.kind), None))?;
+        packets.drain(..).try_for_each(|packet| {
+            emit(offsets.start + packet.offset, Packet::CoreSight(packet.kind), None)
+        })?;
     }
     Ok(())
 }

@@ -45,6 +45,9 @@ pub enum Order {
 
 /// The bytes of items after which a turn ends: few enough to be still in the processor's cache when written.
 const BATCH_BYTES: usize = 256 << 10;
+/// The reader holds a batch of each stream, so turns are shorter where there are very many, but not below a floor.
+const MOST_HELD_BYTES: usize = 256 << 20;
+const LEAST_BATCH_BYTES: usize = 4 << 10;
 
 /// The items of one turn.
 pub(super) struct Batch<T> {
@@ -77,8 +80,8 @@ impl<L: Listing> Worker<L> {
         Worker { listing, findings: Findings::default(), cache: Cache::new() }
     }
 
-    /// Refills `batch` from `task`, and returns whether that is finished.
-    pub(super) fn turn(&mut self, task: &mut Task<'_>, merges: bool, batch: &mut Batch<L::Item>) -> bool {
+    /// Refills `batch` from `task`, and returns whether that is finished. The run has so many `streams`.
+    pub(super) fn turn(&mut self, task: &mut Task<'_>, streams: usize, batch: &mut Batch<L::Item>) -> bool {
         let Worker { listing, findings, cache } = self;
         let (standing, wants_time) = (task.standing, listing.wants_time());
         listing.start(task.job.stream);
@@ -89,9 +92,10 @@ impl<L: Listing> Worker<L> {
         let time = standing.time.ticks.or(task.job.time).or(task.job.stretch.rank).unwrap_or(0);
         batch.marks.clear();
         batch.marks.push((0, time));
-        let order = merges.then(|| listing.order());
+        let order = (streams > 1).then(|| listing.order());
+        let room = (MOST_HELD_BYTES / streams).clamp(LEAST_BATCH_BYTES, BATCH_BYTES);
         let made = listing.items().len();
-        let mut marker = Marker { listing, marks: &mut batch.marks, order, wants_time, time, made };
+        let mut marker = Marker { listing, marks: &mut batch.marks, order, wants_time, time, made, room };
         let finished = task.run(cache, findings, &mut marker);
         listing.pause();
         batch.items.clear();
@@ -110,6 +114,8 @@ struct Marker<'a, L> {
     time: u64,
     /// How many items there are.
     made: usize,
+    /// The bytes of items at which the turn ends.
+    room: usize,
 }
 
 impl<L: Listing> Marker<'_, L> {
@@ -173,7 +179,7 @@ impl<L: Listing> Sink for Marker<'_, L> {
     }
 
     fn is_full(&self) -> bool {
-        self.made * size_of::<L::Item>() >= BATCH_BYTES
+        self.made * size_of::<L::Item>() >= self.room
     }
 
     /// Counts that are left in a cache would belong to no turn.

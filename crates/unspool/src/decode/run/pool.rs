@@ -18,7 +18,8 @@ pub(super) struct Pool<'a, T> {
     /// With the time that each cannot precede, in order of that.
     pub(super) jobs: Vec<(u64, Job<'a>)>,
     pub(super) threads: usize,
-    merges: bool,
+    /// How many have jobs.
+    streams: usize,
     state: Mutex<State<'a, T>>,
     changed: Condvar,
 }
@@ -50,7 +51,7 @@ impl<'a, T> Pool<'a, T> {
                 job,
             ));
         }
-        let merges = jobs.windows(2).any(|pair| pair[0].1.stream.index != pair[1].1.stream.index);
+        let streams = jobs.chunk_by(|(_, a), (_, b)| a.stream.index == b.stream.index).count();
         jobs.sort_by_key(|&(time, _)| time);
         let slots =
             jobs.iter().map(|_| Slot { paused: None, batches: VecDeque::new(), finished: false }).collect();
@@ -62,7 +63,7 @@ impl<'a, T> Pool<'a, T> {
             closed: false,
         };
         let threads = recording.thread_count(jobs.len());
-        Pool { recording, jobs, threads, merges, state: Mutex::new(state), changed: Condvar::new() }
+        Pool { recording, jobs, threads, streams, state: Mutex::new(state), changed: Condvar::new() }
     }
 
     /// The next batch of a job in exchange for a used one, or `None` after its last. The reader works meanwhile.
@@ -133,7 +134,7 @@ impl<'a, T> Pool<'a, T> {
         let (paused, mut batch) = (state.slots[job].paused.take(), state.spare.pop().unwrap_or_default());
         drop(state);
         let mut task = paused.unwrap_or_else(|| Box::new(Task::new(self.recording, self.jobs[job].1)));
-        let finished = worker.turn(&mut task, self.merges, &mut batch);
+        let finished = worker.turn(&mut task, self.streams, &mut batch);
         // Many small batches must not each keep the room of a full one.
         if batch.items.len() < batch.items.capacity() / 4 {
             batch.items.shrink_to_fit();

@@ -3,6 +3,7 @@
 mod arm;
 mod jobs;
 mod kernel;
+mod limits;
 mod peer;
 mod sideband;
 

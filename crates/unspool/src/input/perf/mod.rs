@@ -84,7 +84,7 @@ impl PerfData {
     pub(crate) fn parse(bytes: Bytes) -> Result<PerfData, Error> {
         let mut scan = Scan::of(bytes)?;
         let (technology, pmu) = scan.technology()?;
-        let streams = streams::assemble(&technology, scan.buffers, scan.aux, &mut scan.warnings);
+        let streams = streams::assemble(&technology, scan.buffers, scan.aux, &mut scan.warnings)?;
         let event = scan.events.of_pmu(pmu);
         let pt_clock = match &technology {
             Technology::IntelPt(settings) => settings.clock,

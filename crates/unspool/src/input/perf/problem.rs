@@ -2,6 +2,8 @@
 
 use std::io;
 
+use super::streams::MAX_STREAMS;
+
 /// Why a recording cannot be read at all.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -13,6 +15,10 @@ pub(crate) enum Error {
     NoTrace { architecture: Option<String> },
     #[error("this recording holds {0} data, and only Intel PT and CoreSight trace can be decoded")]
     OtherTechnology(&'static str),
+    #[error(
+        "more than the limit of {MAX_STREAMS} threads or CPUs have trace of their own; record without --per-thread"
+    )]
+    TooManyStreams,
     #[error("cannot decompress its records: {0}")]
     Inflate(io::Error),
 }

@@ -3,17 +3,21 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use foldhash::HashSet;
 use unspool_flow::Thread;
 
 use super::split::{self, Announced};
-use super::{Technology, Warning, overlap};
+use super::{Error, Technology, Warning, overlap};
 use crate::bytes::Bytes;
 
 /// perf pads each buffer with zeros to a multiple of this.
 const ALIGNMENT: usize = 8;
 
+/// Each takes a file descriptor and locked memory while it is recorded, so no real recording comes near.
+pub(super) const MAX_STREAMS: usize = 1 << 20;
+
 /// Whose buffer a stream went through. A CoreSight buffer can hold trace of every CPU that shares its sink.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) enum Owner {
     Cpu(u32),
     Thread(u32),
@@ -121,7 +125,10 @@ pub(super) fn assemble(
     buffers: Vec<Buffer>,
     aux: Vec<Aux>,
     warnings: &mut Vec<Warning>,
-) -> Vec<Stream> {
+) -> Result<Vec<Stream>, Error> {
+    if buffers.iter().map(|buffer| buffer.origin.owner(true)).collect::<HashSet<_>>().len() > MAX_STREAMS {
+        return Err(Error::TooManyStreams);
+    }
     let losses = aux.iter().filter(|aux| aux.has(Aux::TRUNCATED)).count();
     warnings.extend((losses != 0).then_some(Warning::LostTrace(losses)));
     if matches!(technology, Technology::IntelPt(_)) && aux.iter().any(|aux| aux.has(Aux::PARTIAL)) {
@@ -158,7 +165,7 @@ pub(super) fn assemble(
     } else if streams.is_empty() {
         warnings.push(Warning::EmptyTrace);
     }
-    streams
+    Ok(streams)
 }
 
 /// A buffer really ends where the next begins, or else where an AUX record ends.

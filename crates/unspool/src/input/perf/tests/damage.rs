@@ -95,6 +95,17 @@ fn records_that_expand_without_end_are_stopped() {
     }
 }
 
+#[test]
+fn too_many_threads_with_their_own_trace_are_refused_by_name() {
+    let mut bytes = PerfFile::new(Setup { cpus: 0, ..setup() }).to_pipe();
+    let mut record = [AUXTRACE_HEADER, &8u64.to_le_bytes(), &[0; 24], &[0xff; 4], &[0; 4], &[1; 8]].concat();
+    for tid in 0..=1u32 << 20 {
+        record[36..40].copy_from_slice(&tid.to_le_bytes());
+        bytes.extend_from_slice(&record);
+    }
+    assert!(PerfData::parse(bytes.into()).err().unwrap().to_string().contains("limit of 1048576 threads"));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
