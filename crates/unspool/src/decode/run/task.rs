@@ -42,7 +42,8 @@ impl<'a> Task<'a> {
             let bytes = job.stretch.bytes_at(*offset);
             if bytes.is_empty() {
                 decoder.finish(cache, memory, filter);
-                if let Some(cause) = job.stretch.loss {
+                // The job before the last can read this far too.
+                if let (Some(cause), None) = (job.stretch.loss, job.next) {
                     filter.gap(&Gap::new(cause, *offset - job.stretch.offsets().start, None, memory.id()));
                 }
                 break;

@@ -3,9 +3,9 @@
 use unspool_coresight::etm4::TraceBuilder;
 use unspool_coresight::frames::{Formatter, Framing};
 use unspool_coresight::{Config, Protocol};
-use unspool_testkit::perf::{PerfFile, Setup, Trace, Unit};
+use unspool_testkit::perf::{PerfFile, Setup, Trace, Unit, aux_flags};
 
-use super::{addresses, open, runs};
+use super::{addresses, losses, open, runs};
 use crate::symbols::tests::Tree;
 use crate::{CodeFile, Options, Recording};
 
@@ -74,6 +74,19 @@ fn a_thread_that_moves_between_cpus_keeps_its_order_with_no_timestamps() {
     let mut cpus: Vec<_> = recording.entries().map(|entry| recording.streams()[entry.stream].cpu()).collect();
     cpus.dedup();
     assert_eq!((runs(&recording), cpus), (vec![(2, 3); 3], vec![Some(1), Some(0), Some(1)]));
+}
+
+#[test]
+fn a_loss_is_one_gap_however_soon_after_a_cut_it_comes() {
+    let tree = Tree::new();
+    let trace = pass(1, None).repeat(3);
+    for length in 1..=trace.len() {
+        let mut file = two_programs(&tree, CONTEXT_IDS, 2);
+        file.at(10).trace_with_flags(&trace[..length], aux_flags::TRUNCATED | aux_flags::UNFORMATTED);
+        let mut recording = open(&tree, &file);
+        recording.job_bytes = trace.len() as u64 / 3;
+        assert_eq!(losses(&recording), 1, "cut at {length}");
+    }
 }
 
 #[test]

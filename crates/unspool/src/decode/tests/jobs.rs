@@ -6,10 +6,11 @@ use std::num::NonZeroUsize;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use unspool_testkit::perf::{PerfFile, Setup};
+use unspool_pt::TraceBuilder;
+use unspool_testkit::perf::{PerfFile, Setup, aux_flags};
 use unspool_testkit::pt::{Scenario, Simulation};
 
-use super::{addresses, events, nops, open, runs, sync_at, visits};
+use super::{addresses, events, losses, nops, open, runs, sync_at, visits};
 use crate::symbols::tests::Tree;
 use crate::{Block, CodeFile, Listing, Options, Recording, Selection, Sink};
 
@@ -129,6 +130,24 @@ fn a_selection_skips_the_jobs_that_cannot_match() {
         assert_eq!((runs(&recording), recording.plan().len()), (expected.clone(), jobs));
         let counted: u64 = recording.count().tally.blocks().map(|(_, times)| times).sum();
         assert_eq!(counted, expected.len() as u64);
+    }
+}
+
+#[test]
+fn a_loss_is_one_gap_however_soon_after_a_cut_it_comes() {
+    let tree = Tree::new();
+    tree.write("symfs/app", [0x90, 0x75, 0xfd]);
+    let mut trace = TraceBuilder::new();
+    (0..3).for_each(|_| _ = trace.sync(Some(0x1000)).tnt("TT"));
+    let trace = trace.build();
+    for length in 1..=trace.len() {
+        let mut file = PerfFile::new(Setup::default());
+        file.mmap(0x1000..0x2000, 0, "/app")
+            .itrace_start()
+            .trace_with_flags(&trace[..length], aux_flags::TRUNCATED);
+        let mut recording = open(&tree, &file);
+        recording.job_bytes = trace.len() as u64 / 3;
+        assert_eq!(losses(&recording), 1, "cut at {length}");
     }
 }
 

@@ -13,7 +13,7 @@ use unspool_pt::{Packet, TraceBuilder};
 use unspool_testkit::perf::PerfFile;
 
 use crate::symbols::tests::Tree;
-use crate::{Entry, Item, Options, Recording};
+use crate::{Entry, GapCause, Item, Options, Recording};
 
 /// `nop`s and then `syscall`, so that the length of a run tells which code was read.
 fn nops(count: usize) -> Vec<u8> {
@@ -65,6 +65,13 @@ fn events(recording: &Recording) -> Vec<Entry> {
         Ok(())
     });
     entries
+}
+
+fn losses(recording: &Recording) -> usize {
+    recording
+        .entries()
+        .filter(|it| matches!(it.item, Item::Gap(gap) if gap.cause == GapCause::LostTrace))
+        .count()
 }
 
 fn symbol_names(recording: &Recording) -> Vec<String> {
