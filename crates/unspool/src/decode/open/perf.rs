@@ -1,12 +1,14 @@
 //! perf.data, whose own records give every setting.
 
 use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
 
 use unspool_flow::GapCause;
 use unspool_pt as pt;
 use unspool_sideband::{NoticeKind, Timeline};
 
 use super::Input;
+use crate::bytes::Bytes;
 use crate::decode::codec::Codec;
 use crate::decode::program::{Program, ThreadSource, View};
 use crate::decode::stream::Stretch;
@@ -17,7 +19,13 @@ use crate::symbols::{Places, printable};
 /// Each stream keeps its own list of where the address filters were in memory.
 const MAX_FILTER_RANGES: usize = 1 << 22;
 
-pub(super) fn open(data: PerfData, options: &Options) -> Result<Input, Error> {
+pub(super) fn open(
+    name: &Path,
+    bytes: Bytes,
+    kcore_dir: Option<PathBuf>,
+    options: &Options,
+) -> Result<Input, Error> {
+    let data = PerfData::parse(bytes).map_err(|error| Error::in_file(name, error))?;
     for path in
         [&options.symfs, &options.buildid_dir, &options.vmlinux, &options.kallsyms].into_iter().flatten()
     {
@@ -29,7 +37,7 @@ pub(super) fn open(data: PerfData, options: &Options) -> Result<Input, Error> {
         buildid_dir: options.buildid_dir.clone().or(usual.buildid_dir.clone()),
         vmlinux: options.vmlinux.clone(),
         kallsyms: options.kallsyms.clone(),
-        kcore_dir: data.kcore_directory.clone(),
+        kcore_dir,
         os_release: data.machine.kernel_release.clone(),
         ..usual
     };
@@ -69,9 +77,7 @@ fn pt_config(
     let mut config = super::pt_config(options);
     config.errata = options.cpu_model.or(data.machine.cpu).map(pt::Errata::of).unwrap_or_default();
     config.return_compression = settings.return_compression;
-    config.timing.mtc_shift = settings.mtc_period.unwrap_or(0);
-    config.timing.tsc_per_crystal = settings.tsc_per_crystal;
-    config.timing.nominal_ratio = settings.nominal_ratio;
+    config.timing = settings.timing;
     let (filters, most) = (
         settings.filters.iter().filter(|filter| !filter.stops),
         MAX_FILTER_RANGES / data.streams.len().max(1),

@@ -47,6 +47,17 @@ fn a_switch_takes_effect_at_switch_to() {
 }
 
 #[test]
+fn a_kallsyms_with_hidden_addresses_says_how_to_copy_it() {
+    let tree = Tree::new();
+    let warns = |address: u64| {
+        let kallsyms = Some(tree.write("kallsyms", format!("{address:016x} T _text\n")));
+        let recording = Recording::read(&*started().to_bytes(), &Options { kallsyms, ..Options::default() });
+        recording.unwrap().warnings().iter().any(|warning| warning.contains("as root"))
+    };
+    assert_eq!((warns(0), warns(TEXT)), (true, false));
+}
+
+#[test]
 fn a_patch_changes_cached_code_from_its_time_on() {
     let (tree, mut file) = (Tree::new(), started());
     file.at(150).text_poke(TEXT + 1, &[0x90, 0x90], &[0x0f, 0x05]).at(300).trace(&visits(TEXT, &[100, 200]));
@@ -59,4 +70,14 @@ fn generated_kernel_code_has_its_symbol_while_it_is_registered() {
     file.at(50).ksymbol(BPF..BPF + 6, "bpf_prog_1", false).at(150).ksymbol(BPF..BPF + 6, "bpf_prog_1", true);
     let recording = open_with_kcore(&tree, file.at(300).trace(&visits(BPF, &[100, 200])), &nops(0));
     assert_eq!((runs(&recording), symbol_names(&recording)), (vec![(7, 5)], vec!["bpf_prog_1".into()]));
+}
+
+#[test]
+fn each_copy_of_generated_kernel_code_counts_offsets_from_its_own_start() {
+    let (tree, mut file) = (Tree::new(), started());
+    file.at(50).ksymbol(BPF + 64..BPF + 70, "bpf_prog_1", false).ksymbol(BPF..BPF + 6, "bpf_prog_1", false);
+    let recording = open_with_kcore(&tree, file.at(300).trace(&visits(BPF, &[100])), &nops(0));
+    let code = recording.count().tally.blocks().next().unwrap().0.code();
+    let offset = |address| recording.locate(code, address).unwrap().symbol().unwrap().offset;
+    assert_eq!([BPF + 1, BPF + 66].map(offset), [1, 2]);
 }

@@ -69,7 +69,7 @@ fn intel_pt_is_recognised_without_its_description() {
     let description = memmem::find(&bytes, &[70, 0, 0, 0, 0, 0]).unwrap();
     bytes[description] = 0;
     let data = parse(bytes);
-    assert!(matches!(&data.technology, Technology::IntelPt(pt) if pt.tsc && !pt.branches));
+    assert!(matches!(&data.technology, Technology::IntelPt(pt) if !pt.branches));
     assert!(data.warnings.contains(&Warning::NoDescription));
     assert_eq!(read_values(&data), values(1000..1006));
 }
@@ -93,6 +93,17 @@ fn records_that_expand_without_end_are_stopped() {
         let data = open(PerfFile::new(setup()).raw(&[&header, &bomb[..]].concat()));
         assert!(data.warnings.iter().any(|warning| warning.to_string().contains(limit)), "{limit}");
     }
+}
+
+#[test]
+fn too_many_threads_with_their_own_trace_are_refused_by_name() {
+    let mut bytes = PerfFile::new(Setup { cpus: 0, ..setup() }).to_pipe();
+    let mut record = [AUXTRACE_HEADER, &8u64.to_le_bytes(), &[0; 24], &[0xff; 4], &[0; 4], &[1; 8]].concat();
+    for tid in 0..=1u32 << 20 {
+        record[36..40].copy_from_slice(&tid.to_le_bytes());
+        bytes.extend_from_slice(&record);
+    }
+    assert!(PerfData::parse(bytes.into()).err().unwrap().to_string().contains("limit of 1048576 threads"));
 }
 
 proptest! {
