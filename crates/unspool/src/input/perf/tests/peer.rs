@@ -44,7 +44,7 @@ pub(super) fn listed_sideband(listing: &str) -> Vec<(u64, String)> {
         let detail = match kind {
             "MMAP" | "MMAP2" => record.split_once("]: ")?.1.split_once(' ')?.1.to_owned(),
             "COMM" => record.split_once(": ")?.1.rsplit_once(':')?.0.to_owned(),
-            "FORK" | "EXIT" => format!("{:x}", record.split([':', ')']).nth(1)?.parse::<u32>().ok()?),
+            "FORK" | "EXIT" => record.split([':', ')']).nth(1)?.to_owned(),
             _ => record.split(' ').nth(1)?.to_owned(),
         };
         let time = head.rsplit(' ').next().filter(|field| field.ends_with(':')).map_or(0, nanoseconds);
@@ -68,7 +68,8 @@ pub(super) fn applied_sideband(data: &PerfData) -> Vec<(u64, String)> {
         let (kind, variant) = name.split_once('.').unwrap_or((name, ""));
         let fields = fields.rsplit_once("  {").map_or("", |(fields, _)| fields);
         let detail = match kind {
-            "MMAP" | "MMAP2" => fields.splitn(5, ", ").last(),
+            "MMAP" => fields.splitn(5, ", ").last(),
+            "MMAP2" => fields.splitn(11, ", ").last(),
             "COMM" => fields.splitn(2, ", ").last(),
             "FORK" | "EXIT" => fields.split(['/', ',']).nth(1),
             "SWITCH" | "SWITCH_CPU_WIDE" => Some(variant),
