@@ -128,6 +128,12 @@ impl Recording {
         &self.warnings
     }
 
+    /// The names and source lines that a limit has kept out so far, a sentence for each binary and limit. They are
+    /// read on first use, so ask after the work.
+    pub fn omissions(&self) -> Vec<String> {
+        self.program.omissions()
+    }
+
     /// The part that is decoded.
     pub fn selection(&self) -> &Selection {
         &self.options.selection

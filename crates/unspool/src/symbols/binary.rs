@@ -60,6 +60,11 @@ pub(super) trait Description: Send + Sync {
     fn frames(&self, _position: u64) -> Vec<Frame> {
         Vec::new()
     }
+
+    /// The limit that has cost it lines so far, if one has.
+    fn omission(&self) -> Option<&'static str> {
+        None
+    }
 }
 
 /// Bytes at consecutive positions.
@@ -208,6 +213,12 @@ impl Binary {
     /// An ELF file's loadable segments, executable or not, in the file's order.
     pub(crate) fn segments(&self) -> &[Segment] {
         self.header.as_ref().map_or(&[], |header| &header.segments)
+    }
+
+    /// The limits that have cost it names or lines so far.
+    pub(crate) fn omissions(&self) -> impl Iterator<Item = &'static str> {
+        let names = self.symbols.get().and_then(|table| table.omission);
+        names.into_iter().chain(self.description.as_ref().and_then(|it| it.omission()))
     }
 
     /// The files that were refused before this one was found.

@@ -6,7 +6,8 @@ use std::sync::{Arc, OnceLock};
 use object::Object;
 
 use super::build_id::BuildId;
-use super::dwarf::{Dwarf, SectionAddresses};
+use super::debug_sections::SectionAddresses;
+use super::dwarf::Dwarf;
 use super::elf::Header;
 use super::places::Places;
 use crate::bytes::Bytes;
@@ -49,9 +50,14 @@ impl DebugInfo {
     pub(super) fn dwarf(&self) -> Option<&Dwarf> {
         let load = || {
             let file = if has_section(&self.own, ".debug_info") { &self.own } else { self.separate_file()? };
-            Dwarf::load(file, self.supplement(file).as_deref(), self.addresses.as_ref())
+            Dwarf::load(file, self.supplement(file).as_ref(), self.addresses.as_ref())
         };
         self.dwarf.get_or_init(load).as_ref()
+    }
+
+    /// The limit that has cost it lines so far, if one has.
+    pub(super) fn omission(&self) -> Option<&'static str> {
+        self.dwarf.get()?.as_ref()?.omission
     }
 
     fn by_build_id(&self) -> Option<Bytes> {

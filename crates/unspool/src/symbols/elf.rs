@@ -141,6 +141,8 @@ pub(super) struct Tables<'a> {
     pub(super) sections: Vec<Section<'a>>,
     pub(super) symtab: Vec<ElfSymbol<'a>>,
     pub(super) dynsym: Vec<ElfSymbol<'a>>,
+    /// The limit that cost it symbols, if one did.
+    pub(super) omission: Option<&'static str>,
     is_64_bit: bool,
     endian: Endianness,
 }
@@ -180,9 +182,13 @@ fn read_tables<H: FileHeader<Endian = Endianness>>(data: &[u8]) -> object::Resul
         info: section.sh_info(endian) as usize,
         data: section.data(endian, data).unwrap_or_default(),
     });
-    let symbols = |kind| {
-        let symbols = table.symbols(endian, data, kind).ok().filter(|symbols| symbols.len() <= MAX_ENTRIES);
-        let symbols = symbols.unwrap_or_default();
+    let mut omission = None;
+    let mut symbols = |kind| {
+        let symbols = table.symbols(endian, data, kind).unwrap_or_default();
+        if symbols.len() > MAX_ENTRIES {
+            omission = Some("a table has more than 2^25 symbols, so its names are left out");
+            return Vec::new();
+        }
         let read = symbols.enumerate().map(|(index, symbol)| ElfSymbol {
             name: symbols.symbol_name(endian, symbol).unwrap_or_default(),
             value: symbol.st_value(endian).into(),
@@ -198,6 +204,7 @@ fn read_tables<H: FileHeader<Endian = Endianness>>(data: &[u8]) -> object::Resul
         sections: sections.collect(),
         symtab: symbols(elf::SHT_SYMTAB),
         dynsym: symbols(elf::SHT_DYNSYM),
+        omission,
         is_64_bit: header.is_type_64(),
         endian,
     })

@@ -43,7 +43,13 @@ impl Description for LinkedElf {
         choose_among_aliases(&mut symbols);
         symbols.extend(plt::stubs(&own, self.machine, &symbols));
         symbols.retain_mut(|it| self.position_of(it.start).map(|start| it.start = start).is_some());
-        SymbolTable::linked(symbols)
+        let mut table = SymbolTable::linked(symbols);
+        table.omission = table.omission.or(own.omission).or(separate.omission);
+        table
+    }
+
+    fn omission(&self) -> Option<&'static str> {
+        self.debug.omission()
     }
 
     fn address_of(&self, position: u64) -> Option<u64> {

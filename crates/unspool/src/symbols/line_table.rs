@@ -4,10 +4,10 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use gimli::{Dwarf, LineProgramHeader, Reader as _, Unit};
+use gimli::{Dwarf, LineProgramHeader, Unit};
 
 use super::binary::{LineRow, SourceLine};
-use super::dwarf::Reader;
+use super::debug_sections::Reader;
 use super::printable::printable;
 
 /// Units can share a table, so a small file can describe far more rows than it holds.
@@ -32,6 +32,11 @@ impl LineTable {
         }
         table.rows.sort_by_key(|row| (row.start, row.size > 0));
         table
+    }
+
+    pub(super) fn omission(&self) -> Option<&'static str> {
+        (self.rows.len() >= MAX_ROWS)
+            .then_some("its line tables have more than 2^26 rows, and the rest are left out")
     }
 
     pub(super) fn find(&self, address: u64) -> Option<&SourceLine> {
@@ -85,7 +90,7 @@ fn file_name(
     let name = dwarf.attr_string(unit, file.path_name()).ok()?;
     let mut path = String::new();
     for part in unit.comp_dir.iter().chain(&directory).chain([&name]) {
-        let part = part.to_string_lossy().ok()?;
+        let part = part.to_string_lossy();
         if part.starts_with('/') {
             path.clear();
         } else if !path.is_empty() && !path.ends_with('/') {

@@ -14,6 +14,7 @@ mod binary;
 mod build_id;
 mod compressed;
 mod debug_file;
+mod debug_sections;
 mod demangle;
 mod dwarf;
 mod elf;

@@ -224,6 +224,10 @@ impl Description for Module {
         self.base.checked_add(address).filter(|_| address < MAX_CODE_SIZE)
     }
 
+    fn omission(&self) -> Option<&'static str> {
+        self.debug.omission()
+    }
+
     fn line_rows(&self) -> Vec<LineRow> {
         let position_of = |address: u64| self.position_of(address.checked_sub(DWARF_BASE)?);
         self.debug.dwarf().map(|dwarf| dwarf.line_rows(position_of)).unwrap_or_default()

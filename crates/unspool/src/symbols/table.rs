@@ -83,6 +83,8 @@ pub(super) struct SymbolTable {
     entries: Vec<Entry>,
     /// In order: the position from which an entry is the answer, up to its end or the next span.
     spans: Vec<(u64, usize)>,
+    /// The limit that cost it names, if one did.
+    pub(super) omission: Option<&'static str>,
 }
 
 impl SymbolTable {
@@ -105,10 +107,11 @@ impl SymbolTable {
 
     /// Where symbols overlap, the later one hides the earlier.
     pub(super) fn layered<'a>(symbols: impl IntoIterator<Item = Declared<'a>>) -> SymbolTable {
-        let (mut names, mut entries) = (String::new(), Vec::new());
-        for symbol in symbols {
-            if symbol.size == 0 || names.len() + symbol.name.len() > MAX_NAME_BYTES {
-                continue;
+        let (mut names, mut entries, mut omission) = (String::new(), Vec::new(), None);
+        for symbol in symbols.into_iter().filter(|symbol| symbol.size > 0) {
+            if names.len() + symbol.name.len() > MAX_NAME_BYTES {
+                omission = Some("its names take more than 1 GiB, and the rest are left out");
+                break;
             }
             let first = names.len();
             names.push_str(&printable(String::from_utf8_lossy(&symbol.name)));
@@ -121,7 +124,7 @@ impl SymbolTable {
                 demangled: OnceLock::new(),
             });
         }
-        SymbolTable { spans: visible_spans(&entries), names, entries }
+        SymbolTable { spans: visible_spans(&entries), names, entries, omission }
     }
 
     pub(super) fn find(&self, position: u64) -> Option<Symbol<'_>> {

@@ -135,6 +135,13 @@ impl Program {
         (0..self.slots.len()).map(|index| Module::new(self, index))
     }
 
+    pub(super) fn omissions(&self) -> Vec<String> {
+        let opened =
+            self.slots.iter().filter_map(|slot| Some((&slot.name, slot.binary.get()?.as_ref().ok()?)));
+        let each = opened.flat_map(|(name, binary)| binary.omissions().map(move |omission| (name, omission)));
+        each.map(|(name, omission)| format!("{name}: {omission}; if it is damaged, copy it again")).collect()
+    }
+
     pub(super) fn locate(&self, code: CodeId, address: u64) -> Option<Location<'_>> {
         self.find(code, address).map(|(location, _)| location)
     }

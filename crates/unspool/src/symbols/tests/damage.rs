@@ -73,6 +73,11 @@ fn a_table_past_the_limit_is_not_read() {
     assert_eq!(names(None), ["main", "puts@plt"]);
     assert_eq!(names(Some(RELOCATIONS)), ["main", ".plt"]);
     assert_eq!(names(Some(SYMBOLS)), [".plt"]);
+
+    let binary = sparse(|_, all| set_size(&mut all[SYMBOLS], (24 << 25) + 24)).unwrap();
+    assert_eq!(binary.omissions().count(), 0);
+    binary.symbol(0);
+    assert!(binary.omissions().any(|omission| omission.contains("2^25 symbols")));
 }
 
 #[test]

@@ -63,8 +63,8 @@ fn rows_cover_the_functions_and_agree_with_single_lookups() {
     }
 }
 
-/// How many rows the sample has, once its line table is stored as `store` makes it.
-fn rows_with(store: impl Fn(&[u8]) -> Vec<u8>) -> usize {
+/// How many rows the sample has, once its line table is stored as `store` makes it, and whether a limit is named.
+fn rows_with(store: impl Fn(&[u8]) -> Vec<u8>) -> (usize, bool) {
     let sample = std::fs::read(sample_path("x86-64")).unwrap();
     let mut file = Elf::new(EM_X86_64, ET_EXEC);
     for section in object::File::parse(&*sample).unwrap().sections() {
@@ -76,7 +76,8 @@ fn rows_with(store: impl Fn(&[u8]) -> Vec<u8>) -> usize {
             _ => file,
         };
     }
-    Tree::new().app(file.bytes()).line_rows().len()
+    let binary = Tree::new().app(file.bytes());
+    (binary.line_rows().len(), binary.omissions().any(|omission| omission.contains("DWARF section")))
 }
 
 /// A compressed section, with zeros after its content.
@@ -97,17 +98,20 @@ fn a_compressed_section_reads_like_a_plain_one() {
     let rows = samples()[0].line_rows().len();
     assert!(rows > 0);
     for format in [ELFCOMPRESS_ZLIB, ELFCOMPRESS_ZSTD] {
-        assert_eq!(rows_with(|table| compressed(format, table, 1 << 16)), rows, "format {format}");
+        assert_eq!(rows_with(|table| compressed(format, table, 1 << 16)), (rows, false), "format {format}");
     }
 }
 
 #[test]
 fn a_section_that_expands_beyond_the_limit_is_not_read() {
-    assert_eq!(rows_with(|table| compressed(ELFCOMPRESS_ZSTD, table, 32 << 20)), 0);
+    assert_eq!(rows_with(|table| compressed(ELFCOMPRESS_ZSTD, table, 32 << 20)), (0, true));
 }
 
 #[test]
 fn a_section_is_not_expanded_past_its_stated_size() {
     let terabyte = zstd::encode_all(&*vec![0; 1 << 24], 1).unwrap().repeat(1 << 16);
-    assert_eq!(rows_with(|table| [&compressed(ELFCOMPRESS_ZSTD, table, 0), &terabyte[..]].concat()), 0);
+    assert_eq!(
+        rows_with(|table| [&compressed(ELFCOMPRESS_ZSTD, table, 0), &terabyte[..]].concat()),
+        (0, false)
+    );
 }
