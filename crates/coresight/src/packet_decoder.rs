@@ -1,4 +1,4 @@
-//! The loop that the decoders of ETMv3, PTM, ITM and STM share.
+//! The loop that the decoders of all protocols share.
 
 use unspool_flow::GapCause;
 use unspool_flow::engine::Workspace;
@@ -17,7 +17,10 @@ pub(crate) trait PacketDecoder: Send {
     /// Acts on a packet of `len` bytes at `offset`.
     fn packet(&mut self, packet: Self::Packet, offset: u64, len: usize, workspace: &mut Workspace<'_>);
 
-    /// Takes what it can from the start of `bytes` in a faster way, and returns how much that was.
+    /// Acts on bytes at `offset` that the parser passed over on the way to a sync point.
+    fn skipped(&mut self, _bytes: &[u8], _offset: u64, _: &mut Workspace<'_>) {}
+
+    /// Takes what it can from the start of `bytes`, which are not empty, in a faster way, and returns how much that was.
     fn shortcut(&mut self, _bytes: &[u8], _offset: u64, _: &mut Workspace<'_>) -> usize {
         0
     }
@@ -39,7 +42,10 @@ impl<D: PacketDecoder> StreamDecoder for D {
             position += match self.shortcut(rest, offset, workspace) {
                 0 => match self.parse(rest) {
                     Parsed::Incomplete => break,
-                    Parsed::Skipped(len) => len,
+                    Parsed::Skipped(len) => {
+                        self.skipped(&rest[..len], offset, workspace);
+                        len
+                    }
                     Parsed::Packet(packet, len) => {
                         self.packet(packet, offset, len, workspace);
                         len

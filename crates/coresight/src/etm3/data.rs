@@ -6,7 +6,7 @@ use unspool_flow::engine::Workspace;
 use unspool_flow::{Code, EventKind, Isa};
 
 use super::{DataAddress, Options, Packet};
-use crate::walk::{Transfer, Walker, transfer};
+use crate::walk::{Transfer, Walker, register_transfer, transfer};
 
 /// Three tags, each for a doubleword at most.
 const MAX_OUTSTANDING: usize = 6;
@@ -116,14 +116,4 @@ impl Transfers {
         let store = mover.kind.map(|kind| kind == Transfer::Store || (is_swap && has_moved));
         Access { instruction: mover.address, store, location: mover.location }
     }
-}
-
-/// `mcr`, `mrc`, `mcrr` and `mrrc`, whose values are traced like those of a store or load with no address.
-fn register_transfer(bytes: [u8; 4], isa: Isa) -> Option<Transfer> {
-    let word = match (u32::from_le_bytes(bytes), isa) {
-        (word, Isa::T32) => Some(word.rotate_left(16)).filter(|word| word >> 29 == 7)?,
-        (word, _) => word,
-    };
-    let moves = word & 0x0f00_0010 == 0x0e00_0010 || word & 0x0fe0_0000 == 0x0c40_0000;
-    moves.then_some(if word & 1 << 20 != 0 { Transfer::Load } else { Transfer::Store })
 }

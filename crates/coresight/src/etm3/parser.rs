@@ -50,12 +50,10 @@ impl Parser {
     #[inline]
     pub(crate) fn parse(&mut self, bytes: &[u8]) -> Parsed<Packet> {
         if !self.aligned {
-            match memchr::memmem::find(bytes, &SYNC) {
-                Some(0) => self.aligned = true,
-                Some(at) => return Parsed::Skipped(at),
-                None if bytes.len() < SYNC.len() => return Parsed::Incomplete,
-                None => return Parsed::Skipped(bytes.len() - (SYNC.len() - 1)),
+            if let Some(before) = Parsed::before_sync(bytes, &SYNC) {
+                return before;
             }
+            self.aligned = true;
         }
         // A sync may have any number of further zeros.
         if bytes.starts_with(&[0; SYNC.len()]) {
@@ -81,17 +79,11 @@ impl Parser {
             _ if header & 1 != 0 => self.branch(header, cursor)?,
             0x80.. if is_ptm => self.waypoint_atoms(header, cursor)?,
             0x80.. => self.instruction_atoms(header)?,
-            0x00 => loop {
-                // With too few zeros, a packet that was cut short has taken the others.
-                match cursor.byte()? {
-                    0x00 => {}
-                    0x80 => {
-                        self.restated_time = false;
-                        break Packet::Sync;
-                    }
-                    _ => return Err(Fault::Bad),
-                }
-            },
+            0x00 => {
+                cursor.end_of_sync()?;
+                self.restated_time = false;
+                Packet::Sync
+            }
             0x08 if is_ptm => Packet::ISync(self.ptm_sync(cursor)?),
             0x0c => Packet::Trigger,
             0x3c => Packet::Vmid(cursor.byte()?),

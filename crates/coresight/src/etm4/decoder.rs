@@ -12,10 +12,9 @@ use super::runs::PlainFlow;
 use super::speculation::{Overrun, Speculation};
 use super::{Atoms, ExceptionAddress, Packet, Parser};
 use crate::Config;
-use crate::carry::Consumed;
-use crate::decoder::StreamDecoder;
 use crate::packet::Parsed;
-use crate::walk::{Followed, Span};
+use crate::packet_decoder::PacketDecoder;
+use crate::walk::{Followed, Span, Walker};
 
 const NO_ADDRESS: GapCause = GapCause::MisplacedPacket("an exception or Q packet without its address");
 const OVERRUN: GapCause =
@@ -48,10 +47,10 @@ impl Decoder {
         }
     }
 
-    /// Takes plain flow by the fast walker, from `position` on, and returns where that ends.
-    fn follow(&mut self, bytes: &[u8], position: usize, start: u64, workspace: &mut Workspace<'_>) -> usize {
+    /// Takes plain flow by the fast walker, and returns how many of `bytes`, which lie at `start`, that was.
+    fn follow(&mut self, bytes: &[u8], start: u64, workspace: &mut Workspace<'_>) -> usize {
         let walker = &mut self.flow.walker;
-        let mut runs = PlainFlow::new(bytes, position, self.parser.retained.addresses, walker.in_aarch64());
+        let mut runs = PlainFlow::new(bytes, self.parser.retained.addresses, walker.in_aarch64());
         let followed = walker.follow(&mut runs, workspace);
         self.parser.retained.addresses = runs.addresses;
         match followed {
@@ -76,7 +75,7 @@ impl Decoder {
             && self.flow.can_follow()
     }
 
-    fn packet(&mut self, packet: Packet, offset: u64, workspace: &mut Workspace<'_>) {
+    fn apply(&mut self, packet: Packet, offset: u64, workspace: &mut Workspace<'_>) {
         if self.unfinished.is_some() && self.finish_element(packet, workspace) {
             return;
         }
@@ -237,54 +236,44 @@ impl Decoder {
     }
 }
 
-impl StreamDecoder for Decoder {
-    fn decode(&mut self, bytes: &[u8], start: u64, workspace: &mut Workspace<'_>) -> Consumed {
-        let mut position = 0;
-        while position < bytes.len() {
-            if workspace.sink.is_full() || self.is_done() {
-                return Consumed::Stopped(position);
-            }
-            if bytes[position] >= FIRST_HEADER && self.can_follow() {
-                position = self.follow(bytes, position, start, workspace);
-                continue;
-            }
-            let offset = start + position as u64;
-            match self.parser.parse(&bytes[position..]) {
-                Parsed::Incomplete => break,
-                Parsed::Skipped(len) => {
-                    if self.synced {
-                        let from = *self.zeros_from.get_or_insert(offset);
-                        if bytes[position..][..len].iter().any(|&byte| byte != 0) {
-                            self.lose(GapCause::BadPacket, from, workspace);
-                        }
-                    }
-                    position += len;
-                }
-                Parsed::Packet(packet, len) => {
-                    let cut_short = (packet == Packet::Sync && is_short_sync(len)).then_some(offset);
-                    if let Some(from) = self.zeros_from.or(cut_short) {
-                        self.lose(GapCause::BadPacket, from, workspace);
-                    }
-                    self.packet(packet, offset, workspace);
-                    position += len;
-                }
+impl PacketDecoder for Decoder {
+    type Packet = Packet;
+
+    #[inline]
+    fn parse(&mut self, bytes: &[u8]) -> Parsed<Packet> {
+        self.parser.parse(bytes)
+    }
+
+    #[inline]
+    fn packet(&mut self, packet: Packet, offset: u64, len: usize, workspace: &mut Workspace<'_>) {
+        let cut_short = (packet == Packet::Sync && is_short_sync(len)).then_some(offset);
+        if let Some(from) = self.zeros_from.or(cut_short) {
+            self.lose(GapCause::BadPacket, from, workspace);
+        }
+        self.apply(packet, offset, workspace);
+    }
+
+    fn skipped(&mut self, bytes: &[u8], offset: u64, workspace: &mut Workspace<'_>) {
+        if self.synced {
+            let from = *self.zeros_from.get_or_insert(offset);
+            if bytes.iter().any(|&byte| byte != 0) {
+                self.lose(GapCause::BadPacket, from, workspace);
             }
         }
-        Consumed::Whole(position)
     }
 
-    fn lose_trace(&mut self, offset: u64, workspace: &mut Workspace<'_>) {
-        self.parser.lose_alignment();
-        self.lose(GapCause::LostTrace, offset, workspace);
+    #[inline]
+    fn shortcut(&mut self, bytes: &[u8], offset: u64, workspace: &mut Workspace<'_>) -> usize {
+        if bytes[0] >= FIRST_HEADER && self.can_follow() { self.follow(bytes, offset, workspace) } else { 0 }
     }
 
-    fn finish(&mut self, offset: u64, workspace: &mut Workspace<'_>) {
+    fn break_off(&mut self, offset: u64, workspace: &mut Workspace<'_>) -> &mut Walker {
         self.parser.lose_alignment();
         self.desync(offset, workspace);
-        self.flow.walker.finish(workspace);
+        &mut self.flow.walker
     }
 
-    fn is_done(&self) -> bool {
-        self.flow.walker.is_done()
+    fn walker(&self) -> &Walker {
+        &self.flow.walker
     }
 }

@@ -8,7 +8,7 @@ use super::atoms::FIRST_HEADER;
 use super::features::Features;
 use super::{Address, Atoms, Context, ExceptionAddress, Packet};
 use crate::Config;
-use crate::packet::Parsed;
+use crate::packet::{Compressed, Cursor, Fault, Parsed};
 
 pub(super) const SYNC: [u8; 12] = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x80];
 /// For each source address header, the address header with the same form.
@@ -27,13 +27,18 @@ pub(crate) fn find_sync(bytes: &[u8]) -> Option<usize> {
 pub(super) struct Retained {
     pub(super) addresses: History,
     context: Context,
-    ticks: u64,
+    ticks: Compressed,
     threshold: u32,
 }
 
 impl Retained {
     fn new(threshold: u32) -> Retained {
-        Retained { addresses: History::default(), context: Context::INITIAL, ticks: 0, threshold }
+        Retained {
+            addresses: History::default(),
+            context: Context::INITIAL,
+            ticks: Compressed::default(),
+            threshold,
+        }
     }
 }
 
@@ -60,30 +65,22 @@ impl Parser {
 
     pub(crate) fn parse(&mut self, bytes: &[u8]) -> Parsed<Packet> {
         if !self.aligned {
-            match find_sync(bytes) {
-                Some(0) => self.aligned = true,
-                Some(offset) => return Parsed::Skipped(offset),
-                None => {
-                    let zeros =
-                        bytes.iter().rev().take(SYNC.len() - 1).take_while(|&&byte| byte == 0).count();
-                    return if zeros == bytes.len() {
-                        Parsed::Incomplete
-                    } else {
-                        Parsed::Skipped(bytes.len() - zeros)
-                    };
-                }
+            if let Some(before) = Parsed::before_sync(bytes, &SYNC) {
+                return before;
             }
+            self.aligned = true;
         }
         if bytes.starts_with(&[0; SYNC.len()]) {
             // Padding, or a hole in the trace.
             self.aligned = false;
             return Parsed::Skipped(1);
         }
-        let mut reader = Reader { features: &self.features, retained: self.retained, bytes, used: 0 };
+        let mut reader =
+            Reader { features: &self.features, retained: self.retained, cursor: Cursor::new(bytes) };
         match reader.packet() {
             Ok(packet) => {
                 self.retained = reader.retained;
-                Parsed::Packet(packet, reader.used)
+                Parsed::Packet(packet, reader.cursor.used())
             }
             Err(Fault::Incomplete) => Parsed::Incomplete,
             Err(Fault::Bad) => {
@@ -99,23 +96,17 @@ pub(super) fn is_short_sync(len: usize) -> bool {
     len < SYNC.len()
 }
 
-enum Fault {
-    Incomplete,
-    Bad,
-}
-
 /// Reads one packet.
 struct Reader<'a> {
     features: &'a Features,
     retained: Retained,
-    bytes: &'a [u8],
-    used: usize,
+    cursor: Cursor<'a>,
 }
 
 impl Reader<'_> {
     fn packet(&mut self) -> Result<Packet, Fault> {
         let features = self.features;
-        let header = self.byte()?;
+        let header = self.cursor.byte()?;
         let (odd, low) = (header & 1 != 0, u32::from(header & 3));
         Ok(match header {
             FIRST_HEADER.. => Packet::Atoms(Atoms::of_header(header)),
@@ -127,9 +118,10 @@ impl Reader<'_> {
             0x05 if features.m_profile => Packet::FunctionReturn,
             0x06 => self.exception()?,
             0x07 if !features.ete => Packet::ExceptionReturn,
-            0x09 if features.ete => {
-                Packet::Instrumentation { exception_level: self.byte()? & 3, value: self.fixed(8)? }
-            }
+            0x09 if features.ete => Packet::Instrumentation {
+                exception_level: self.cursor.byte()? & 3,
+                value: self.cursor.little_endian(8)?,
+            },
             0x0a if features.ete => Packet::TransactionStart,
             0x0b if features.ete => Packet::TransactionCommit,
             0x0c..=0x1f => self.cycle_count(header)?,
@@ -169,16 +161,10 @@ impl Reader<'_> {
     }
 
     fn extension(&mut self) -> Result<Packet, Fault> {
-        match self.byte()? {
+        match self.cursor.byte()? {
             0x03 => Ok(Packet::Discard),
             0x05 => Ok(Packet::Overflow),
-            0x00 => loop {
-                match self.byte()? {
-                    0x00 => {}
-                    0x80 => break Ok(Packet::Sync),
-                    _ => break Err(Fault::Bad),
-                }
-            },
+            0x00 => self.cursor.end_of_sync().map(|()| Packet::Sync),
             _ => Err(Fault::Bad),
         }
     }
@@ -192,22 +178,14 @@ impl Reader<'_> {
     }
 
     fn timestamp(&mut self, has_cycles: bool) -> Result<Packet, Fault> {
-        let mut ticks = self.retained.ticks;
-        for shift in (0..=56).step_by(7) {
-            let byte = u64::from(self.byte()?);
-            let mask = if shift == 56 { 0xff } else { 0x7f };
-            ticks = ticks & !(mask << shift) | (byte & mask) << shift;
-            if byte & 0x80 == 0 {
-                break;
-            }
-        }
-        self.retained.ticks = ticks;
+        let (bits, width) = self.cursor.continued(u64::BITS)?;
+        let ticks = self.retained.ticks.update(bits, width);
         Ok(Packet::Timestamp { ticks, cycles: has_cycles.then(|| self.count()).transpose()? })
     }
 
     fn exception(&mut self) -> Result<Packet, Fault> {
-        let first = self.byte()?;
-        let second = if first & 0x80 != 0 { self.byte()? } else { 0 };
+        let first = self.cursor.byte()?;
+        let second = if first & 0x80 != 0 { self.cursor.byte()? } else { 0 };
         let number = u16::from(first >> 1 & 0x1f) | u16::from(second & 0x1f) << 5;
         let mut address = match first & 0x41 {
             0x00 => ExceptionAddress::Unknown,
@@ -215,15 +193,16 @@ impl Reader<'_> {
             0x40 => ExceptionAddress::FollowsAsTarget,
             _ => return Err(Fault::Bad),
         };
-        if self.features.ete && matches!(number, ETE_RESET | ETE_TRANSACTION_FAILURE) {
-            // In place of the address that these two lack.
-            if self.byte()? != IGNORE {
-                self.used -= 1;
-            } else if number == ETE_RESET {
-                address = ExceptionAddress::Unknown;
-            } else {
+        // An ignore packet can stand in place of the address that these two lack.
+        if self.features.ete
+            && matches!(number, ETE_RESET | ETE_TRANSACTION_FAILURE)
+            && *self.cursor.rest().first().ok_or(Fault::Incomplete)? == IGNORE
+        {
+            self.cursor.skip(1);
+            if number == ETE_TRANSACTION_FAILURE {
                 return Ok(Packet::TransactionFailure);
             }
+            address = ExceptionAddress::Unknown;
         }
         Ok(Packet::Exception { number, address, fault_pending: second & 0x20 != 0 })
     }
@@ -232,7 +211,7 @@ impl Reader<'_> {
         let commits = self.features.cycle_counts_commit;
         let (commit, count) = match header {
             0x0c | 0x0d => {
-                let payload = u32::from(self.byte()?);
+                let payload = u32::from(self.cursor.byte()?);
                 let commit = match header {
                     0x0c => (payload >> 4) + 1,
                     _ => (self.features.max_speculation + (payload >> 4)).saturating_sub(15),
@@ -255,19 +234,19 @@ impl Reader<'_> {
         Ok(match header {
             0x6c => instruction(1, self.count()?),
             0x40..=0x42 => instruction(2, (header & 3).into()),
-            0x6d => instruction(3, self.byte()?.into()),
+            0x6d => instruction(3, self.cursor.byte()?.into()),
             0x43 => Packet::ConditionalFlush,
             0x68..=0x6b => result(1, u64::from(self.count()?) | u64::from(self.count()?) << 32),
             0x6e | 0x6f => result(1, self.count()?.into()),
             0x48..=0x4a | 0x4c..=0x4e => result(2, (header & 7).into()),
-            0x50..=0x5f => result(3, u64::from(header & 15) << 8 | u64::from(self.byte()?)),
+            0x50..=0x5f => result(3, u64::from(header & 15) << 8 | u64::from(self.cursor.byte()?)),
             0x44..=0x46 => result(4, (header & 3).into()),
             _ => return Err(Fault::Bad),
         })
     }
 
     fn context(&mut self) -> Result<Context, Fault> {
-        let info = self.byte()?;
+        let info = self.cursor.byte()?;
         let features = self.features;
         let bit = |index: u8| info >> index & 1 != 0;
         let security = match (bit(3) && features.ete, bit(5)) {
@@ -277,7 +256,7 @@ impl Reader<'_> {
             (true, true) => Security::Realm,
         };
         let mut id = |present: bool, len| {
-            (present && len > 0).then(|| self.fixed(len).map(|id| id as u32)).transpose()
+            (present && len > 0).then(|| self.cursor.little_endian(len).map(|id| id as u32)).transpose()
         };
         let (virtual_machine, context_id) =
             (id(bit(6), features.vmid_bytes)?, id(bit(7), features.context_id_bytes)?);
@@ -289,33 +268,14 @@ impl Reader<'_> {
     fn address(&mut self, form: Option<&Form>) -> Result<Address, Fault> {
         let history = &mut self.retained.addresses;
         let (address, len) =
-            history.read(form.ok_or(Fault::Bad)?, &self.bytes[self.used..]).ok_or(Fault::Incomplete)?;
+            history.read(form.ok_or(Fault::Bad)?, self.cursor.rest()).ok_or(Fault::Incomplete)?;
         history.push(address);
-        self.used += len;
+        self.cursor.skip(len);
         Ok(address)
     }
 
-    fn byte(&mut self) -> Result<u8, Fault> {
-        let byte = *self.bytes.get(self.used).ok_or(Fault::Incomplete)?;
-        self.used += 1;
-        Ok(byte)
-    }
-
-    /// A little-endian number of `len` bytes.
-    fn fixed(&mut self, len: usize) -> Result<u64, Fault> {
-        (0..len).try_fold(0, |value, index| Ok(value | u64::from(self.byte()?) << (index * 8)))
-    }
-
-    /// A number in bytes of seven bits, each of which says whether another follows.
+    /// A number of up to five bytes.
     fn count(&mut self) -> Result<u32, Fault> {
-        let mut value = 0;
-        for shift in (0..u32::BITS).step_by(7) {
-            let byte = self.byte()?;
-            value |= u32::from(byte & 0x7f) << shift;
-            if byte & 0x80 == 0 {
-                return Ok(value);
-            }
-        }
-        Err(Fault::Bad)
+        Ok(self.cursor.closed(5 * 7)?.0 as u32)
     }
 }

@@ -51,9 +51,9 @@ pub(super) struct PlainFlow<'a> {
 }
 
 impl<'a> PlainFlow<'a> {
-    pub(super) fn new(bytes: &'a [u8], start: usize, addresses: History, aarch64: bool) -> PlainFlow<'a> {
+    pub(super) fn new(bytes: &'a [u8], addresses: History, aarch64: bool) -> PlainFlow<'a> {
         let foreign_bits = if aarch64 { 1 } else { !0 << 32 };
-        PlainFlow { bytes, start, addresses, foreign_bits, atoms_end: start, end: start, target: None }
+        PlainFlow { bytes, start: 0, addresses, foreign_bits, atoms_end: 0, end: 0, target: None }
     }
 
     /// Where the packet lies that has the first of the peeked run's last `left` atoms, and how many of that

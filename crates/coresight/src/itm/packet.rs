@@ -145,7 +145,7 @@ fn packet(cursor: &mut Cursor<'_>) -> Result<Packet, Fault> {
         }
         0x70 => Packet::Overflow,
         0x94 => {
-            let (bits, width) = closed(cursor, 28)?;
+            let (bits, width) = cursor.closed(28)?;
             Packet::GlobalTimestampLow {
                 bits: bits as u32 & ((1 << GLOBAL_LOW_BITS) - 1),
                 width: width.min(GLOBAL_LOW_BITS) as u8,
@@ -153,10 +153,10 @@ fn packet(cursor: &mut Cursor<'_>) -> Result<Packet, Fault> {
                 clock_changed: bits >> 26 & 1 != 0,
             }
         }
-        0xb4 => Packet::GlobalTimestampHigh(closed(cursor, 42)?.0),
+        0xb4 => Packet::GlobalTimestampHigh(cursor.closed(42)?.0),
         _ if header & 0x8f == 0 => Packet::LocalTimestamp { delta: field.into(), delay: 0 },
         _ if header & 0xcf == 0xc0 => {
-            Packet::LocalTimestamp { delta: closed(cursor, 28)?.0 as u32, delay: field & 3 }
+            Packet::LocalTimestamp { delta: cursor.closed(28)?.0 as u32, delay: field & 3 }
         }
         _ if header & 8 != 0 => {
             let high = if header & 0x80 != 0 { cursor.continued(29)?.0 as u32 } else { 0 };
@@ -164,10 +164,4 @@ fn packet(cursor: &mut Cursor<'_>) -> Result<Packet, Fault> {
         }
         _ => return Err(Fault::Bad),
     })
-}
-
-/// A continued number whose last byte must say that it is the last.
-fn closed(cursor: &mut Cursor<'_>, max_width: u32) -> Result<(u64, u32), Fault> {
-    let (bits, width) = cursor.continued(max_width + 1)?;
-    if bits >> max_width != 0 { Err(Fault::Bad) } else { Ok((bits, width.min(max_width))) }
 }

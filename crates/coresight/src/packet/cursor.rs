@@ -22,6 +22,16 @@ impl<'a> Cursor<'a> {
         self.used
     }
 
+    /// The bytes that are not yet read.
+    pub(crate) fn rest(&self) -> &'a [u8] {
+        &self.bytes[self.used..]
+    }
+
+    /// Passes over so many of [`Cursor::rest`].
+    pub(crate) fn skip(&mut self, len: usize) {
+        self.used += len;
+    }
+
     #[inline]
     pub(crate) fn byte(&mut self) -> Result<u8, Fault> {
         let byte = *self.bytes.get(self.used).ok_or(Fault::Incomplete)?;
@@ -46,6 +56,23 @@ impl<'a> Cursor<'a> {
             }
         }
         Ok(((value | u64::from(self.byte()?) << width) & low_bits(max_width), max_width))
+    }
+
+    /// As [`Cursor::continued`], where even the last byte must say that it is the last.
+    pub(crate) fn closed(&mut self, max_width: u32) -> Result<(u64, u32), Fault> {
+        let (bits, width) = self.continued(max_width + 1)?;
+        if bits >> max_width != 0 { Err(Fault::Bad) } else { Ok((bits, width.min(max_width))) }
+    }
+
+    /// The rest of an alignment sync. Its zeros can be too few, if a packet that was cut short has taken some.
+    pub(crate) fn end_of_sync(&mut self) -> Result<(), Fault> {
+        loop {
+            match self.byte()? {
+                0x00 => {}
+                0x80 => return Ok(()),
+                _ => return Err(Fault::Bad),
+            }
+        }
     }
 }
 

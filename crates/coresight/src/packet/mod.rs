@@ -85,6 +85,17 @@ pub(crate) enum Parsed<P> {
 }
 
 impl<P> Parsed<P> {
+    /// What lies before the first `sync`, which is zeros and one other byte; `None` if `bytes` start with it.
+    pub(crate) fn before_sync(bytes: &[u8], sync: &[u8]) -> Option<Parsed<P>> {
+        let zeros = || bytes.iter().rev().take(sync.len() - 1).take_while(|&&byte| byte == 0).count();
+        match memchr::memmem::find(bytes, sync) {
+            Some(0) => None,
+            Some(offset) => Some(Parsed::Skipped(offset)),
+            None if zeros() == bytes.len() => Some(Parsed::Incomplete),
+            None => Some(Parsed::Skipped(bytes.len() - zeros())),
+        }
+    }
+
     fn map<Q>(self, convert: impl FnOnce(P) -> Q) -> Parsed<Q> {
         match self {
             Parsed::Packet(packet, len) => Parsed::Packet(convert(packet), len),

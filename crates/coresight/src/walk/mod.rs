@@ -19,7 +19,7 @@ use crate::Config;
 pub(crate) use fast::{Followed, Runs};
 use report::{Note, Report};
 pub(crate) use rules::Waypoints;
-pub(crate) use transfers::{Transfer, transfer};
+pub(crate) use transfers::{Transfer, register_transfer, transfer};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Position {

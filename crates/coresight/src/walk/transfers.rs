@@ -1,4 +1,4 @@
-//! Loads and stores, which are waypoints where ETMv4 traces data. Only AArch32 cores do that.
+//! Which instructions load and store, for traces of data. Only AArch32 cores make those.
 
 use unspool_flow::Isa;
 
@@ -19,6 +19,16 @@ pub(crate) fn transfer(bytes: &[u8], isa: Isa) -> Option<Transfer> {
         Isa::A32 => a32(word()?),
         _ => None,
     }
+}
+
+/// `mcr`, `mrc`, `mcrr` and `mrrc`, whose values ETMv3 traces like those of a store or load with no address.
+pub(crate) fn register_transfer(bytes: [u8; 4], isa: Isa) -> Option<Transfer> {
+    let word = match (u32::from_le_bytes(bytes), isa) {
+        (word, Isa::T32) => Some(word.rotate_left(16)).filter(|word| word >> 29 == 7)?,
+        (word, _) => word,
+    };
+    let moves = word & 0x0f00_0010 == 0x0e00_0010 || word & 0x0fe0_0000 == 0x0c40_0000;
+    moves.then_some(if word & 1 << 20 != 0 { Transfer::Load } else { Transfer::Store })
 }
 
 fn load_if(loads: bool) -> Option<Transfer> {
