@@ -71,14 +71,16 @@ pub fn etm4(seed: u64) -> Run {
 }
 
 pub fn older(seed: u64) -> Run {
-    let (arm, thumb) = ((&A32[..], InstructionSet::Arm), (&T32[..], InstructionSet::Thumb));
+    let (arm, thumb) = ((&A32[..], InstructionSet::A32), (&T32[..], InstructionSet::T32));
     let cores = [("cortex-a7", arm), ("cortex-a9", arm), ("cortex-m4", thumb), ("cortex-a15", thumb)];
     let (core, (code, set)) = cores[seed as usize % cores.len()];
     let (mut config, mut random) = (Config::preset(core).unwrap(), Random::new(seed));
     config.set(Register::ETMCR, *random.pick(&[0, 0x3000_c000, 0x1000_1000]));
     config.set(Register::ETMTRACEIDR, TRACE_ID.into());
-    let (mut encoder, start) = (Encoder::new(&config), Location { address: ADDRESS as u32, set });
-    let sync = Packet::ISync(ISync { reason: SyncReason::Enabled, next: Some(start), ..ISync::default() });
+    let (mut encoder, start) = (Encoder::new(&config), Location::new(ADDRESS as u32, set));
+    let mut state = ISync::default();
+    (state.reason, state.next) = (SyncReason::Enabled, Some(start));
+    let sync = Packet::ISync(state);
     encoder.write(Packet::Sync).write(sync);
     for step in 0..50 {
         match random.below(12) {

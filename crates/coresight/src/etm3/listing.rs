@@ -1,14 +1,11 @@
 //! Packets as text.
 
-use std::fmt;
-
 use super::{Change, DataAddress, ISync, InstructionSet, Location, Packet, SyncReason, outcomes};
-use crate::packet::{Fields, write_packet};
+use crate::packet::Fields;
 use crate::{Field, Value};
 
 impl Packet {
-    /// The name used in listings, such as `i-sync`.
-    pub fn name(&self) -> &'static str {
+    pub(crate) fn name(&self) -> &'static str {
         match self {
             Packet::Sync => "sync",
             Packet::ISync(_) => "i-sync",
@@ -45,8 +42,7 @@ impl Packet {
         }
     }
 
-    /// Its values, by name. One that the packet lacks, or a flag that is clear, is left out.
-    pub fn fields(&self) -> Vec<Field> {
+    pub(crate) fn fields(&self) -> Vec<Field> {
         let mut fields = Fields(Vec::new());
         match *self {
             Packet::ISync(ISync { reason, next, in_progress, context_id, non_secure, hyp, .. }) => fields
@@ -81,12 +77,6 @@ impl Packet {
     }
 }
 
-impl fmt::Display for Packet {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_packet(f, self.name(), &self.fields())
-    }
-}
-
 impl SyncReason {
     fn name(self) -> &'static str {
         match self {
@@ -101,7 +91,7 @@ impl SyncReason {
 fn location(fields: &mut Fields, Location { address, set }: Location) -> &mut Fields {
     fields
         .hex("address", address)
-        .flag("t32", set == InstructionSet::Thumb)
+        .flag("t32", set == InstructionSet::T32)
         .flag("thumb_ee", set == InstructionSet::ThumbEe)
         .flag("jazelle", set == InstructionSet::Jazelle)
 }

@@ -85,6 +85,7 @@ pub enum Packet {
 
 /// An instruction's address and its instruction set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Location {
     /// The address.
     pub address: u32,
@@ -92,13 +93,27 @@ pub struct Location {
     pub set: InstructionSet,
 }
 
-/// An instruction set of AArch32 state.
+impl Location {
+    /// The instruction at `address`.
+    pub const fn new(address: u32, set: InstructionSet) -> Location {
+        Location { address, set }
+    }
+
+    /// The address with bit 0 set for T32; `None` for Java bytecode, which is not walked.
+    pub(crate) fn pointer(self) -> Option<u64> {
+        let is_thumb = self.set != InstructionSet::A32;
+        (self.set != InstructionSet::Jazelle).then_some(u64::from(self.address) | u64::from(is_thumb))
+    }
+}
+
+/// An instruction set as a packet names it. Unlike [`Isa`](unspool_flow::Isa), this has the two for Java.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum InstructionSet {
-    /// A32.
-    Arm,
-    /// T32.
-    Thumb,
+    /// Once called ARM.
+    A32,
+    /// Once called Thumb.
+    T32,
     /// T32 as changed for compiled Java.
     ThumbEe,
     /// Java bytecode.
@@ -109,8 +124,8 @@ impl InstructionSet {
     /// How many low bits of an address are always 0.
     pub(crate) fn alignment_bits(self) -> u32 {
         match self {
-            InstructionSet::Arm => 2,
-            InstructionSet::Thumb | InstructionSet::ThumbEe => 1,
+            InstructionSet::A32 => 2,
+            InstructionSet::T32 | InstructionSet::ThumbEe => 1,
             InstructionSet::Jazelle => 0,
         }
     }
@@ -118,6 +133,7 @@ impl InstructionSet {
 
 /// The content of a [`Packet::ISync`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ISync {
     /// Why it is sent.
     pub reason: SyncReason,
@@ -137,6 +153,7 @@ pub struct ISync {
 
 /// Why a [`Packet::ISync`] is sent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum SyncReason {
     /// It is time for one; flow goes on.
     #[default]
@@ -151,6 +168,7 @@ pub enum SyncReason {
 
 /// What a [`Packet::Branch`] says besides its target.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Change {
     /// The number of the exception, or 0 for none.
     pub exception: u16,
@@ -166,6 +184,7 @@ pub struct Change {
 
 /// The address of a data transfer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum DataAddress {
     /// The word after the previous transfer's, or none for a transfer to a coprocessor.
     Next,
@@ -173,12 +192,4 @@ pub enum DataAddress {
     Unknown,
     /// This one.
     At(u32),
-}
-
-impl Location {
-    /// The address with bit 0 set for T32; `None` for Java bytecode, which is not walked.
-    pub(crate) fn pointer(self) -> Option<u64> {
-        let is_thumb = self.set != InstructionSet::Arm;
-        (self.set != InstructionSet::Jazelle).then_some(u64::from(self.address) | u64::from(is_thumb))
-    }
 }

@@ -169,12 +169,12 @@ impl Parser {
         }
         let byte = cursor.byte()?;
         let set = match byte & 0xb8 {
-            0x08 => InstructionSet::Arm,
-            0x10 | 0x18 => InstructionSet::Thumb,
+            0x08 => InstructionSet::A32,
+            0x10 | 0x18 => InstructionSet::T32,
             0x20..0x80 => InstructionSet::Jazelle,
             0x80.. if !self.options.is_ptm => {
                 bits.old_exception = Some(self.old_exception(byte, bits.value));
-                InstructionSet::Arm
+                InstructionSet::A32
             }
             _ => return Err(Fault::Bad),
         };
@@ -249,8 +249,8 @@ impl Parser {
         self.last = address.map(|address| match (info & 0x10 != 0, address & 1 != 0, info & 4 != 0) {
             (true, ..) => Location { address, set: InstructionSet::Jazelle },
             (_, true, true) => Location { address: address & !1, set: InstructionSet::ThumbEe },
-            (_, true, false) => Location { address: address & !1, set: InstructionSet::Thumb },
-            (_, false, _) => Location { address, set: InstructionSet::Arm },
+            (_, true, false) => Location { address: address & !1, set: InstructionSet::T32 },
+            (_, false, _) => Location { address, set: InstructionSet::A32 },
         });
         self.non_secure = info & 8 != 0;
         ISync {
@@ -323,11 +323,11 @@ impl AddressBits {
     }
 
     fn complete(&self, last: Option<Location>, thumb_ee: Option<bool>) -> Option<Location> {
-        use InstructionSet::{Thumb, ThumbEe};
+        use InstructionSet::{T32, ThumbEe};
         let last_set = last.map(|last| last.set);
         let set = match (self.set.or(last_set)?, thumb_ee.unwrap_or(last_set == Some(ThumbEe))) {
-            (Thumb | ThumbEe, true) => ThumbEe,
-            (Thumb | ThumbEe, false) => Thumb,
+            (T32 | ThumbEe, true) => ThumbEe,
+            (T32 | ThumbEe, false) => T32,
             (set, _) => set,
         };
         let kept = u32::MAX.unbounded_shl(self.width + set.alignment_bits());

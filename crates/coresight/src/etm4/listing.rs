@@ -1,14 +1,11 @@
 //! Packets as text.
 
-use std::fmt;
-
 use super::{Address, Atoms, Context, ExceptionAddress, Packet};
-use crate::packet::{Fields, write_packet};
+use crate::packet::Fields;
 use crate::{Field, Value};
 
 impl Packet {
-    /// The name used in listings, such as `trace-info`.
-    pub fn name(&self) -> &'static str {
+    pub(crate) fn name(&self) -> &'static str {
         match self {
             Packet::Sync => "sync",
             Packet::TraceInfo { .. } => "trace-info",
@@ -44,8 +41,7 @@ impl Packet {
         }
     }
 
-    /// Its values, by name. One that the packet lacks, or a flag that is clear, is left out.
-    pub fn fields(&self) -> Vec<Field> {
+    pub(crate) fn fields(&self) -> Vec<Field> {
         let mut fields = Fields(Vec::new());
         match *self {
             Packet::TraceInfo { info, key, speculation, threshold } => fields
@@ -89,12 +85,6 @@ impl Packet {
             _ => &mut fields,
         };
         fields.0
-    }
-}
-
-impl fmt::Display for Packet {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_packet(f, self.name(), &self.fields())
     }
 }
 

@@ -14,7 +14,6 @@ use super::{DSTREAM_BLOCK, DSTREAM_PAYLOAD, FULL_SYNC, Framing};
 pub struct Deformatter {
     framing: Framing,
     offset: u64,
-    first_id: u8,
     id: u8,
     partial: Frame,
     filled: u8,
@@ -49,17 +48,10 @@ pub struct Loss {
 impl Deformatter {
     /// A deformatter at the start of a buffer. It drops data until a frame names an ID.
     pub fn new(framing: Framing) -> Deformatter {
-        Deformatter::starting_with(framing, NULL_ID)
-    }
-
-    /// As [`Deformatter::new`], but data belongs to `id` until a frame names another. That suits an
-    /// unformatted buffer, and a wrapped one with a single source.
-    pub fn starting_with(framing: Framing, id: u8) -> Deformatter {
         Deformatter {
             framing,
             offset: 0,
-            first_id: id,
-            id,
+            id: NULL_ID,
             partial: [0; frame::LEN],
             filled: 0,
             ones: 0,
@@ -75,7 +67,7 @@ impl Deformatter {
 
     /// Starts again, for another buffer.
     pub fn reset(&mut self) {
-        *self = Deformatter::starting_with(self.framing, self.first_id);
+        *self = Deformatter::new(self.framing);
     }
 
     /// Appends the bytes of source `id` to `stream`, up to the end of `input` or the next loss. An unformatted
@@ -90,7 +82,7 @@ impl Deformatter {
     }
 
     /// Calls `data` with each run of bytes and its source's ID, up to the end of `input` or the next loss.
-    /// Padding, and the formatter's own flush and trigger marks, are left out.
+    /// Padding, and the formatter's own flush and trigger marks, are left out. Unformatted bytes have the ID 0.
     pub fn push(&mut self, input: &[u8], mut data: impl FnMut(u8, &[u8])) -> Progress {
         let mut rest = input;
         let mut cause = None;
@@ -192,7 +184,7 @@ impl Deformatter {
             self.losing = false;
             None
         } else if frame::is_barrier(&self.partial) {
-            self.id = self.first_id;
+            self.id = NULL_ID;
             Some(GapCause::LostTrace)
         } else {
             // The ID stays, since a lone source may not name itself again for megabytes.

@@ -138,11 +138,8 @@ fn a_clone_resumes_and_extracts_one_source() {
 }
 
 #[test]
-fn data_before_the_first_id_can_be_claimed() {
+fn data_before_the_first_id_is_dropped() {
     let buffer = format(Framing::Memory, &[(5, counting(44))]);
-    let mut stream = Vec::new();
-    Deformatter::starting_with(Framing::Memory, 5).extract(5, &buffer[16..], &mut stream);
-    assert_eq!(stream, counting(44)[14..]);
     assert_eq!(split(Framing::Memory, &buffer[16..]), Split::default());
 }
 

@@ -1,9 +1,7 @@
 //! The packets of the Armv7-M and Armv8-M manuals.
 
-use std::fmt;
-
 use crate::Field;
-use crate::packet::{Cursor, Fault, Fields, Parsed, write_packet};
+use crate::packet::{Cursor, Fault, Fields, Parsed};
 
 /// One packet of an ITM, or of the DWT that sends through it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,8 +63,7 @@ pub enum Packet {
 pub(super) const GLOBAL_LOW_BITS: u32 = 26;
 
 impl Packet {
-    /// The name used in listings, such as `software`.
-    pub fn name(&self) -> &'static str {
+    pub(crate) fn name(&self) -> &'static str {
         match self {
             Packet::Sync => "sync",
             Packet::Overflow => "overflow",
@@ -80,8 +77,7 @@ impl Packet {
         }
     }
 
-    /// Its values, by name. One that the packet lacks, or a flag that is clear, is left out.
-    pub fn fields(&self) -> Vec<Field> {
+    pub(crate) fn fields(&self) -> Vec<Field> {
         let mut fields = Fields(Vec::new());
         match *self {
             Packet::Sync | Packet::Overflow => &mut fields,
@@ -102,12 +98,6 @@ impl Packet {
             Packet::Bad(header) => fields.hex("header", header),
         };
         fields.0
-    }
-}
-
-impl fmt::Display for Packet {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_packet(f, self.name(), &self.fields())
     }
 }
 

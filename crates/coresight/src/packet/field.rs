@@ -31,12 +31,6 @@ impl fmt::Display for Value {
     }
 }
 
-/// Writes `name field=value ...`.
-pub(crate) fn write_packet(f: &mut fmt::Formatter<'_>, name: &str, fields: &[Field]) -> fmt::Result {
-    f.write_str(name)?;
-    fields.iter().try_for_each(|(name, value)| write!(f, " {name}={value}"))
-}
-
 /// Collects the fields of a packet.
 pub(crate) struct Fields(pub(crate) Vec<Field>);
 

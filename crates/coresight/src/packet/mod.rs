@@ -9,8 +9,8 @@ use std::fmt;
 use crate::carry::{Carry, Consumed};
 use crate::{Config, Protocol, etm3, etm4, itm, stm};
 pub(crate) use cursor::{Compressed, Cursor, Fault, from_gray};
+pub(crate) use field::Fields;
 pub use field::{Field, Value};
-pub(crate) use field::{Fields, write_packet};
 
 /// A packet, and where it lies in its stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,7 +55,7 @@ impl PacketKind {
         }
     }
 
-    /// Its values, by name.
+    /// Its values, by name. One that the packet lacks, or a flag that is clear, is left out.
     pub fn fields(&self) -> Vec<Field> {
         match self {
             PacketKind::Etm4(packet) => packet.fields(),
@@ -69,7 +69,8 @@ impl PacketKind {
 
 impl fmt::Display for PacketKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_packet(f, self.name(), &self.fields())
+        f.write_str(self.name())?;
+        self.fields().iter().try_for_each(|(name, value)| write!(f, " {name}={value}"))
     }
 }
 

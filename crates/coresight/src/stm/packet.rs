@@ -1,9 +1,7 @@
 //! The packets of MIPI's STPv2 that Arm's STMs send.
 
-use std::fmt;
-
 use crate::Field;
-use crate::packet::{Fields, write_packet};
+use crate::packet::Fields;
 
 /// One packet of an STM. `ticks` is its timestamp, whole and in plain binary, if it has one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,8 +59,7 @@ pub enum Packet {
 }
 
 impl Packet {
-    /// The name used in listings, such as `data`.
-    pub fn name(&self) -> &'static str {
+    pub(crate) fn name(&self) -> &'static str {
         match self {
             Packet::Sync => "sync",
             Packet::Version(_) => "version",
@@ -90,8 +87,7 @@ impl Packet {
         }
     }
 
-    /// Its values, by name. One that the packet lacks, or a flag that is clear, is left out.
-    pub fn fields(&self) -> Vec<Field> {
+    pub(crate) fn fields(&self) -> Vec<Field> {
         let mut fields = Fields(Vec::new());
         match *self {
             Packet::Sync | Packet::Null { .. } | Packet::Flag { .. } => &mut fields,
@@ -108,11 +104,5 @@ impl Packet {
         }
         .some(self.ticks(), |fields, ticks| fields.number("ticks", ticks));
         fields.0
-    }
-}
-
-impl fmt::Display for Packet {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_packet(f, self.name(), &self.fields())
     }
 }

@@ -113,8 +113,8 @@ fn data_can_be_traced_with_no_instructions() {
 #[test]
 fn tracing_can_start_within_a_transfer() {
     let (config, push_and_nops) = (core("cortex-r5", &[BOTH]), halves(&[0xb503, 0xbf00, 0xbf00]));
-    let start =
-        ISync { reason: SyncReason::Enabled, in_progress: at(0x1001), next: at(0x1003), ..ISync::default() };
+    let mut start = state(SyncReason::Enabled, 0x1003);
+    start.in_progress = at(0x1001);
     let trace = encode(&config, &[Packet::Sync, Packet::ISync(start), data(At(0x40), 6), atoms("E")]);
     let log = decode(&trace, &config, &push_and_nops);
     assert_eq!(

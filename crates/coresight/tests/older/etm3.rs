@@ -1,6 +1,6 @@
 //! ETMv3's packets and flow.
 
-use unspool_coresight::etm3::{ISync, InstructionSet, Location, Packet, SyncReason};
+use unspool_coresight::etm3::{InstructionSet, Location, Packet, SyncReason};
 use unspool_flow::{BranchKind, Depth};
 
 use crate::script::a32::*;
@@ -108,7 +108,7 @@ fn the_context_id_names_the_thread() {
 
 #[test]
 fn the_wrong_code_and_java_are_gaps() {
-    let java = Some(Location { address: 0x2001, set: InstructionSet::Jazelle });
+    let java = Some(Location::new(0x2001, InstructionSet::Jazelle));
     let java = Packet::Branch { target: java, change: None, cycles: None };
     let packets = [atoms("E"), branch(0x1008), atoms("E"), java, atoms("EE"), branch(0x1000), atoms("E")];
     let log = run(&core("cortex-a8", &[]), &words(&[NOP, NOP, BX_LR]), 0x1000, &packets);
@@ -128,7 +128,7 @@ fn after_a_bad_packet_flow_resumes_at_the_next_sync() {
 #[test]
 fn events_need_no_code() {
     let config = at_depth(&core("cortex-m4", &[]), Depth::Events);
-    let start = Packet::ISync(ISync { next: at(0x1001), ..ISync::default() });
+    let start = isync(SyncReason::Periodic, 0x1001);
     let trace =
         encode(&config, &[Packet::Sync, start, atoms("EE"), exception(11, false, 0x2001), Packet::Trigger]);
     let mut log = crate::support::Log::default();

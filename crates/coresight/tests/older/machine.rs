@@ -2,11 +2,11 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::{RngAlgorithm, TestRng};
-use unspool_coresight::etm3::{Change, Encoder, ISync, Packet, SyncReason};
+use unspool_coresight::etm3::{Change, Encoder, Packet, SyncReason};
 use unspool_coresight::{Config, Protocol, Register};
 use unspool_flow::Image;
 
-use crate::script::{a32, at};
+use crate::script::{a32, at, change, state};
 use crate::support::{IRQ, t32};
 
 pub(crate) const BASE: u32 = 0x1000;
@@ -145,12 +145,9 @@ impl Machine {
 
     fn sync(&mut self, reason: SyncReason) {
         self.write(Packet::Sync);
-        self.write(Packet::ISync(ISync {
-            reason,
-            next: at(self.pointer),
-            context_id: Some(self.context_id),
-            ..ISync::default()
-        }));
+        let mut sync = state(reason, self.pointer);
+        sync.context_id = Some(self.context_id);
+        self.write(Packet::ISync(sync));
         self.remembered = 0;
         self.timestamp();
     }
@@ -213,7 +210,7 @@ impl Machine {
             self.atom(true);
         }
         self.pointer = self.anywhere();
-        self.branch(Some(Change { exception: IRQ, cancels, ..Change::default() }));
+        self.branch(change(IRQ, cancels));
     }
 }
 

@@ -25,12 +25,18 @@ pub(crate) mod a32 {
 }
 
 pub(crate) fn at(pointer: u32) -> Option<Location> {
-    let set = if pointer & 1 == 0 { InstructionSet::Arm } else { InstructionSet::Thumb };
-    Some(Location { address: pointer & !1, set })
+    let set = if pointer & 1 == 0 { InstructionSet::A32 } else { InstructionSet::T32 };
+    Some(Location::new(pointer & !1, set))
+}
+
+pub(crate) fn state(reason: SyncReason, pointer: u32) -> ISync {
+    let mut sync = ISync::default();
+    (sync.reason, sync.next) = (reason, at(pointer));
+    sync
 }
 
 pub(crate) fn isync(reason: SyncReason, pointer: u32) -> Packet {
-    Packet::ISync(ISync { reason, next: at(pointer), ..ISync::default() })
+    Packet::ISync(state(reason, pointer))
 }
 
 pub(crate) fn atoms(letters: &str) -> Packet {
@@ -42,9 +48,14 @@ pub(crate) fn branch(pointer: u32) -> Packet {
     Packet::Branch { target: at(pointer), change: None, cycles: None }
 }
 
+pub(crate) fn change(exception: u16, cancels: bool) -> Option<Change> {
+    let mut change = Change::default();
+    (change.exception, change.cancels) = (exception, cancels);
+    Some(change)
+}
+
 pub(crate) fn exception(exception: u16, cancels: bool, pointer: u32) -> Packet {
-    let change = Some(Change { exception, cancels, ..Change::default() });
-    Packet::Branch { target: at(pointer), change, cycles: None }
+    Packet::Branch { target: at(pointer), change: change(exception, cancels), cycles: None }
 }
 
 pub(crate) fn encode(config: &Config, packets: &[Packet]) -> Vec<u8> {

@@ -23,8 +23,8 @@ struct Summary {
 }
 
 fn summary(packet: Packet, config: &Config) -> Summary {
-    let field =
-        |wanted| packet.fields().into_iter().find(|(name, _)| *name == wanted).map(|(_, value)| value);
+    let kind = PacketKind::Etm3(packet);
+    let field = |wanted| kind.fields().into_iter().find(|(name, _)| *name == wanted).map(|(_, value)| value);
     let value = match packet {
         Packet::ISync(ISync { next: at, .. })
         | Packet::Branch { target: at, .. }
@@ -33,7 +33,7 @@ fn summary(packet: Packet, config: &Config) -> Summary {
         _ => None,
     };
     Summary {
-        name: packet.name(),
+        name: kind.name(),
         atoms: field("atoms").map(|atoms| atoms.to_string()).unwrap_or_default(),
         value,
         cycles: if let Some(Value::Number(cycles)) = field("cycles") { cycles } else { 0 },

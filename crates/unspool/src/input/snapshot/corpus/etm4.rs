@@ -92,7 +92,8 @@ fn summary(packet: Packet) -> Summary {
         Packet::Commit(count) | Packet::Cancel { count: count @ 1.., .. } => vec![count.into()],
         _ => Vec::new(),
     };
-    (packet.name(), if let Packet::Atoms(atoms) = packet { atoms.to_string() } else { String::new() }, values)
+    let atoms = if let Packet::Atoms(atoms) = packet { atoms.to_string() } else { String::new() };
+    (PacketKind::Etm4(packet).name(), atoms, values)
 }
 
 fn reference_summary(text: &str) -> Option<Summary> {
