@@ -4,8 +4,8 @@ use unspool_coresight::etm3::DataAddress::{self, At, Next};
 use unspool_coresight::etm3::{ISync, Packet, SyncReason};
 use unspool_flow::EventKind;
 
-use crate::script::a32::NOP;
-use crate::script::*;
+use super::script::a32::NOP;
+use super::script::*;
 use crate::support::{Log, core, decode, halves, words};
 
 const BOTH: &str = "ETMCR=0xe";

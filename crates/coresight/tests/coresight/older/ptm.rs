@@ -2,8 +2,8 @@
 
 use unspool_coresight::etm3::{Packet, SyncReason};
 
-use crate::script::a32::*;
-use crate::script::*;
+use super::script::a32::*;
+use super::script::*;
 use crate::support::{IRQ, core, words};
 
 const RETURN_STACK: &str = "ETMCR=0x20000000";

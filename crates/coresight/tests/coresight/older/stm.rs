@@ -2,8 +2,8 @@
 
 use unspool_coresight::{Config, Protocol};
 
-use crate::itm::story;
-use crate::script::listing;
+use super::itm::story;
+use super::script::listing;
 
 const SYNC: &str = "fffffffffffffffffffff0";
 

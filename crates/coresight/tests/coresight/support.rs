@@ -63,6 +63,33 @@ pub(crate) fn halves(code: &[u16]) -> Image {
     Image::new().map(0x1000, code.iter().flat_map(|half| half.to_le_bytes()).collect::<Vec<_>>()).clone()
 }
 
+/// What a simulated core and its trace unit leave.
+pub(crate) struct Recording {
+    pub(crate) config: Config,
+    /// At 0x1000.
+    pub(crate) code: Vec<u8>,
+    pub(crate) trace: Vec<u8>,
+    /// The address of each instruction that ran.
+    pub(crate) addresses: Vec<u64>,
+    pub(crate) timestamps: Vec<u64>,
+}
+
+impl Recording {
+    pub(crate) fn image(&self) -> Image {
+        Image::new().map(0x1000, self.code.clone()).clone()
+    }
+
+    /// Checks that decoding finds just what ran, and when.
+    pub(crate) fn check(&self) {
+        let log = decode(&self.trace, &self.config, &self.image());
+        let ticks = |entry: &Entry| if let Entry::Time(time) = entry { time.ticks } else { None };
+        let mut timestamps: Vec<u64> = log.entries.iter().filter_map(ticks).collect();
+        timestamps.dedup();
+        assert_eq!(log.gaps().next(), None);
+        assert_eq!((&log.addresses(), &timestamps), (&self.addresses, &self.timestamps));
+    }
+}
+
 /// An image in which the context id names the thread.
 pub(crate) struct Threaded(pub(crate) Image);
 

@@ -3,8 +3,8 @@
 use unspool_coresight::etm3::{InstructionSet, Location, Packet, SyncReason};
 use unspool_flow::{BranchKind, Depth};
 
-use crate::script::a32::*;
-use crate::script::*;
+use super::script::a32::*;
+use super::script::*;
 use crate::support::{IRQ, at_depth, core, decode, halves, t32, words};
 
 const SYNC: [u8; 6] = [0, 0, 0, 0, 0, 0x80];

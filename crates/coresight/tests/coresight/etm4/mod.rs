@@ -1,12 +1,10 @@
-//! ETMv4 and ETE, on traces that the tests construct.
+//! ETMv4 and ETE.
 
 mod damage;
 mod exceptions;
 mod flow;
 mod lister;
 mod machine;
-mod opencsd;
 mod packets;
 mod properties;
 mod speculation;
-mod support;

@@ -1,12 +1,12 @@
 //! A core and its trace unit, which run a random program. They know what ran without any decoder.
 
+use unspool_coresight::Register;
 use unspool_coresight::etm4::TraceBuilder;
-use unspool_coresight::{Config, Register};
-use unspool_flow::{BranchKind, Effect, Image, Isa};
+use unspool_flow::{BranchKind, Effect, Isa};
 
-use crate::support::{IRQ, a64, core, t32};
+use crate::support::{IRQ, Recording, a64, core, t32};
 
-pub(crate) const BASE: u64 = 0x1000;
+const BASE: u64 = 0x1000;
 /// A program has a part of so many words for each of its instruction sets.
 const WORDS: u64 = 64;
 const MAX_SPECULATION: u32 = 12;
@@ -30,20 +30,6 @@ pub(crate) struct Options {
     pub(crate) timestamps: bool,
     /// Whether to do what OpenCSD 1.3 gets wrong: a sync point amid speculation, and a call that pops.
     pub(crate) unusual: bool,
-}
-
-pub(crate) struct Recording {
-    pub(crate) config: Config,
-    pub(crate) code: Vec<u8>,
-    pub(crate) trace: Vec<u8>,
-    /// The address of each instruction that ran.
-    pub(crate) addresses: Vec<u64>,
-}
-
-impl Recording {
-    pub(crate) fn image(&self) -> Image {
-        Image::new().map(BASE, self.code.clone()).clone()
-    }
 }
 
 struct Dice(u64);
@@ -153,8 +139,8 @@ struct Machine {
     calls: Vec<u64>,
     return_stack: Vec<u64>,
     uncommitted: u32,
-    ticks: u64,
     addresses: Vec<u64>,
+    timestamps: Vec<u64>,
 }
 
 pub(crate) fn record(options: Options, waypoints: usize) -> Recording {
@@ -175,14 +161,16 @@ pub(crate) fn record(options: Options, waypoints: usize) -> Recording {
         calls: Vec::new(),
         return_stack: Vec::new(),
         uncommitted: 0,
-        ticks: 0,
         addresses: Vec::new(),
+        timestamps: Vec::new(),
     };
     machine.next = machine.anywhere();
     machine.trace.in_state(0, options.kind == Kind::AArch64).start(machine.next);
     (0..waypoints).for_each(|_| machine.run_to_waypoint());
     machine.commit(machine.uncommitted);
-    Recording { config, trace: machine.packets().build(), code: machine.code, addresses: machine.addresses }
+    let trace = machine.packets().build();
+    let Machine { code, addresses, timestamps, .. } = machine;
+    Recording { config, code, trace, addresses, timestamps }
 }
 
 impl Machine {
@@ -301,8 +289,8 @@ impl Machine {
             self.return_stack.clear();
         }
         if self.options.timestamps && (syncs || self.dice.one_in(30)) {
-            self.ticks += self.dice.below(1000);
-            let ticks = self.ticks;
+            let ticks = self.timestamps.last().unwrap_or(&0) + 1 + self.dice.below(1000);
+            self.timestamps.push(ticks);
             self.packets().timestamp(ticks);
         }
         if self.options.speculates && self.dice.one_in(4) {

@@ -3,10 +3,10 @@
 use unspool_coresight::etm3::{DataAddress, Packet, SyncReason};
 use unspool_coresight::{Config, Protocol};
 
-use crate::machine::{Options, record};
+use super::machine::{Options, record};
+use super::script::*;
+use super::stm::nibbles;
 use crate::opencsd;
-use crate::script::*;
-use crate::stm::nibbles;
 use crate::support::core;
 
 /// Checks that the listing has these texts, in this order.

@@ -3,13 +3,9 @@
 use unspool_coresight::Config;
 use unspool_coresight::etm4::TraceBuilder;
 
-use crate::machine::{Kind, Options, Recording, record};
-use crate::opencsd::{self, Outline};
+use super::machine::{Kind, Options, record};
+use crate::opencsd::outlines;
 use crate::support::*;
-
-fn outlines(recording: &Recording) -> [Outline; 2] {
-    opencsd::outlines(&recording.config, &recording.code, &recording.trace)
-}
 
 #[test]
 #[ignore = "needs trc_pkt_lister, from libopencsd-bin"]
@@ -20,7 +16,7 @@ fn opencsd_reads_random_programs_alike() {
             let options =
                 Options { seed, kind, return_stack, broadcast, speculates, timestamps: true, unusual: false };
             let recording = record(options, 500);
-            let [ours, theirs] = outlines(&recording);
+            let [ours, theirs] = outlines(&recording.config, &recording.code, &recording.trace);
             assert_eq!(ours, theirs, "{options:?}");
         }
     }
@@ -42,8 +38,7 @@ fn opencsd_reads_m_profile_exceptions_alike() {
             .exception_return();
         trace.in_state(0, false).address_with_context(0x1003).atoms("E").address(0x1001);
     }
-    let recording = Recording { config, code, trace: trace.build(), addresses: Vec::new() };
-    let [ours, theirs] = outlines(&recording);
+    let [ours, theirs] = outlines(&config, &code, &trace.build());
     assert_eq!(ours.exceptions.len(), 7);
     assert_eq!(ours, theirs);
 }

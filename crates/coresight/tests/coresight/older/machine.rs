@@ -4,12 +4,11 @@ use proptest::prelude::*;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use unspool_coresight::etm3::{Change, Encoder, Packet, SyncReason};
 use unspool_coresight::{Config, Protocol, Register};
-use unspool_flow::Image;
 
-use crate::script::{a32, at, change, state};
-use crate::support::{IRQ, t32};
+use super::script::{a32, at, change, state};
+use crate::support::{IRQ, Recording, t32};
 
-pub(crate) const BASE: u32 = 0x1000;
+const BASE: u32 = 0x1000;
 /// Of each instruction set.
 const INSTRUCTIONS: u32 = 48;
 const THUMB_BASE: u32 = BASE + 4 * INSTRUCTIONS;
@@ -47,20 +46,6 @@ enum Kind {
     Call(u32),
     ComputedCall,
     Return,
-}
-
-pub(crate) struct Recording {
-    pub(crate) config: Config,
-    pub(crate) code: Vec<u8>,
-    pub(crate) trace: Vec<u8>,
-    pub(crate) addresses: Vec<u64>,
-    pub(crate) timestamps: Vec<u64>,
-}
-
-impl Recording {
-    pub(crate) fn image(&self) -> Image {
-        Image::new().map(BASE.into(), self.code.clone()).clone()
-    }
 }
 
 struct Machine {

@@ -1,0 +1,76 @@
+//! What holds for any trace of any protocol, sound or damaged.
+
+use unspool_coresight::{Config, Decoder, PacketReader, Packets};
+use unspool_flow::{Cache, Depth, Image, Sink, Tally};
+
+use crate::support::{Entry, Log, Threaded, at_depth, decode, decode_into};
+
+fn pieces<'a>(trace: &'a [u8], sizes: &'a [usize]) -> impl Iterator<Item = &'a [u8]> {
+    let mut rest = trace;
+    sizes.iter().cycle().map_while(move |&size| {
+        let piece = rest.split_off(..size.min(rest.len()))?;
+        (!piece.is_empty()).then_some(piece)
+    })
+}
+
+/// A cache of `limit` bytes gives what the plain walker does, in order and counted.
+pub(crate) fn check_cache(trace: &[u8], config: &Config, image: &Image, limit: usize) {
+    let (mut cache, mut code, mut log) = (Cache::with_limit(limit), Threaded(image.clone()), Log::default());
+    decode_into(trace, config, &mut cache, &mut code, &mut log);
+    assert_eq!(log, decode(trace, config, image));
+
+    let [counted, plain] = [Depth::Flow, Depth::PlainFlow].map(|depth| {
+        let mut tally = Tally::new();
+        decode_into(trace, &at_depth(config, depth), &mut cache, &mut code, &mut tally);
+        tally.edges()
+    });
+    assert_eq!(counted, plain);
+}
+
+/// Pieces of these sizes, and a sink with `room` for so many entries at a time, change no packet and no result.
+pub(crate) fn check_pieces(trace: &[u8], config: &Config, image: &Image, sizes: &[usize], room: usize) {
+    let (mut reader, mut packets) = (PacketReader::new(config), Vec::new());
+    pieces(trace, sizes).for_each(|piece| reader.push(piece, |packet| packets.push(packet)));
+    reader.finish(|packet| packets.push(packet));
+    let end = packets.iter().try_fold(0, |end, packet| (packet.offset == end).then_some(end + packet.len));
+    assert_eq!(end, Some(trace.len() as u64));
+    assert_eq!(packets, Packets::new(config, trace).collect::<Vec<_>>());
+
+    let (mut cache, mut code, mut log) = (Cache::new(), Threaded(image.clone()), Log::default());
+    let mut decoder = Decoder::new(config.clone());
+    for mut piece in pieces(trace, sizes) {
+        while !piece.is_empty() {
+            log.limit = Some(log.entries.len() + room);
+            piece = &piece[decoder.push(piece, &mut cache, &mut code, &mut log)..];
+            assert!(piece.is_empty() || log.is_full());
+        }
+    }
+    decoder.finish(&mut cache, &mut code, &mut log);
+    assert_eq!(log.entries, decode(trace, config, image).entries);
+}
+
+/// Chunks of at least `spacing` bytes together give what one pass does.
+pub(crate) fn check_chunks(trace: &[u8], config: &Config, image: &Image, spacing: usize) {
+    let next = |&start: &usize| Some(start + spacing + config.find_sync(trace.get(start + spacing..)?)?);
+    let starts: Vec<usize> = std::iter::successors(Some(0), next).collect();
+    let (mut cache, mut code, mut log) = (Cache::new(), Threaded(image.clone()), Log::default());
+    for (index, &start) in starts.iter().enumerate() {
+        let end = starts.get(index + 1).map(|&end| end as u64);
+        let mut decoder = Decoder::for_chunk(config.clone(), start as u64, end);
+        let taken = decoder.push(&trace[start..], &mut cache, &mut code, &mut log);
+        assert!(decoder.is_done() || start + taken == trace.len());
+        decoder.finish(&mut cache, &mut code, &mut log);
+    }
+    // Each chunk counts cycles from 0.
+    let [chunked, whole] = [log, decode(trace, config, image)].map(|mut log| {
+        for entry in &mut log.entries {
+            if let Entry::Time(time) = entry {
+                time.cycles = 0;
+            }
+        }
+        log.entries
+    });
+    let first_difference = chunked.iter().zip(&whole).position(|(one, other)| one != other);
+    assert_eq!(first_difference.map(|at| (&chunked[at], &whole[at])), None);
+    assert_eq!(chunked.len(), whole.len());
+}
