@@ -121,7 +121,9 @@ impl Flow {
         self.walker.forget_returns();
         self.syncing.iter_mut().for_each(|syncing| syncing.needs_state = false);
         let ISync { context_id, non_secure, hyp, .. } = sync;
-        let virtual_machine = self.state.and_then(|state| state.virtual_machine);
+        // A VMID that the trace will not restate is unknown to a chunk that starts here.
+        let virtual_machine =
+            self.state.and_then(|state| state.virtual_machine).filter(|_| self.options.vmids);
         let first = sync.in_progress.or(sync.next);
         self.set_state(State { context_id, virtual_machine, non_secure, hyp }, first, workspace);
         first.inspect(|&first| self.go_to(first, workspace));

@@ -60,7 +60,7 @@ impl Parser {
             return Parsed::Skipped(1);
         }
         let (mut next, mut cursor) = (*self, Cursor::new(bytes));
-        match next.packet(&mut cursor) {
+        match next.packet(&mut cursor).and_then(|packet| spare_sync(bytes, cursor.used()).map(|()| packet)) {
             Ok(packet) => {
                 *self = next;
                 Parsed::Packet(packet, cursor.used())
@@ -334,6 +334,22 @@ impl AddressBits {
         let address = last.map_or(0, |last| last.address & kept) | self.value << set.alignment_bits();
         Some(Location { address, set })
     }
+}
+
+/// Rejects a packet of `len` bytes that takes all the zeros of a sync, as one that was cut short can. A chunk starts
+/// at that sync, so the chunk before must see it too.
+#[inline]
+fn spare_sync(bytes: &[u8], len: usize) -> Result<(), Fault> {
+    let zeros = &SYNC[..SYNC.len() - 1];
+    if len <= zeros.len() {
+        return Ok(());
+    }
+    for at in (1..=len - zeros.len()).filter(|&at| bytes[at..].starts_with(zeros)) {
+        if bytes.get(at..at + SYNC.len()).ok_or(Fault::Incomplete)? == SYNC {
+            return Err(Fault::Bad);
+        }
+    }
+    Ok(())
 }
 
 fn ptm_cycles(first: u8, cursor: &mut Cursor<'_>) -> Result<u32, Fault> {

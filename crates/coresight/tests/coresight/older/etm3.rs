@@ -5,6 +5,7 @@ use unspool_flow::{BranchKind, Depth};
 
 use super::script::a32::*;
 use super::script::*;
+use crate::invariants::check_chunks;
 use crate::support::{IRQ, at_depth, core, decode, halves, t32, words};
 
 const SYNC: [u8; 6] = [0, 0, 0, 0, 0, 0x80];
@@ -135,4 +136,26 @@ fn events_need_no_code() {
     crate::support::decode_into(&trace, &config, &mut Default::default(), &mut words(&[]), &mut log);
     assert_eq!(log.story(), ["call at ?", "async ?>2000", "trigger"]);
     assert_eq!(decode(&trace, &config, &words(&[])).gaps().count(), 1);
+}
+
+#[test]
+fn a_packet_that_is_cut_short_does_not_hide_the_next_sync() {
+    let (config, image) = (core("cortex-a7", &["ETMCR=0xc000"]), words(&[NOP; 2]));
+    let period = encode(&config, &[Packet::Sync, isync(SyncReason::Enabled, 0x1000), atoms("EE")]);
+    let state = encode(&config, &[isync(SyncReason::Periodic, 0x1008)]);
+    for len in 1..state.len() {
+        let trace = [&period, &state[..len], &period, &period].concat();
+        let log = decode(&trace, &config, &image);
+        assert_eq!(log.addresses(), [0x1000, 0x1004].repeat(3), "{len}");
+        assert!(log.gaps().any(|gap| gap.cause.name() == "bad-packet"), "{len}");
+        check_chunks(&trace, &config, &image, 1);
+    }
+}
+
+#[test]
+fn a_vmid_that_is_not_traced_ends_at_the_next_sync() {
+    let config = core("cortex-a7", &["ETMCR=0xc000"]);
+    let start = [Packet::Sync, isync(SyncReason::Periodic, 0x1000)];
+    let trace = encode(&config, &[&start[..], &[Packet::Vmid(3)], &start, &[Packet::ContextId(7)]].concat());
+    check_chunks(&trace, &config, &words(&[NOP]), 1);
 }
