@@ -45,9 +45,28 @@ impl<'a> Digester<'a> {
             digest.next = None;
             digest.push(Action::Forget);
         } else if let Some(action) = self.ending(block, region, digest.next) {
-            digest.push(action);
+            if self.ends_in_svc(block) {
+                // It need not return, as in `exit`, so only further flow shows that the next function runs.
+                digest.next = None;
+            } else {
+                digest.push(action);
+            }
         }
         digest
+    }
+
+    /// That is no branch, since CoreSight reports it as an exception.
+    fn ends_in_svc(&self, block: &Block) -> bool {
+        let mut bytes = [0; 4];
+        if block.branch().is_none() {
+            self.recording.read_code(block.code(), block.last(), &mut bytes);
+        }
+        match (block.isa(), u32::from_le_bytes(bytes)) {
+            (Isa::A64, word) => word & 0xffe0_001f == 0xd400_0001,
+            (Isa::A32, word) => word >> 24 == 0xef,
+            (Isa::T32, word) => word & 0xff00 == 0xdf00,
+            _ => false,
+        }
     }
 
     fn ending(&mut self, block: &Block, region: FunctionId, next: Option<u64>) -> Option<Action> {

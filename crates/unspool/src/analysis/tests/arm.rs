@@ -41,6 +41,23 @@ fn a_system_call_that_is_not_traced_is_no_call() {
 }
 
 #[test]
+fn a_system_call_that_ends_its_function_enters_the_next_only_if_it_returns() {
+    fn stories<const N: usize>(core: &str, [nop, svc, ret]: [[u8; N]; 3], number: u16) -> [String; 2] {
+        let (exit, thumb) = ([vec![nop; 0x100 / N - 1], vec![svc]].concat(), u64::from(N == 2));
+        [false, true].map(|returns| {
+            let scenario = Scenario::arm(core, &[("exit", &exit), ("next", &[ret])], |trace| {
+                trace.start(0x1f8 | thumb).exception(number, 0x200 | thumb);
+                if returns { trace.trace_on().address(0x200 | thumb).atoms("E") } else { trace }
+            });
+            scenario.story()
+        })
+    }
+    let wanted = ["?exit()", "?exit(>next())"];
+    assert_eq!(stories("cortex-a53", [0xd503_201f_u32.to_le_bytes(), SVC, A64_RET], CALL_EXCEPTION), wanted);
+    assert_eq!(stories("cortex-m33", [[0x00, 0xbf], [0x00, 0xdf], BX_LR], 11), wanted);
+}
+
+#[test]
 fn an_exception_nests_in_the_function_that_was_about_to_run() {
     let program: Program<4> = &[("main", &[BLR]), ("f", &[A64_RET]), ("vector", &[BLR, ERET])];
     let scenario = Scenario::arm("cortex-a53", program, |trace| {
