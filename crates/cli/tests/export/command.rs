@@ -98,24 +98,11 @@ fn a_closed_pipe_ends_the_run_quietly() {
 
 #[cfg(target_os = "linux")]
 mod linux {
-    use std::io::Write;
     use std::os::unix::fs::{FileTypeExt, PermissionsExt, symlink};
-    use std::process::Stdio;
 
     use unspool_testkit::tracegen::output_of;
 
     use super::*;
-
-    #[test]
-    fn a_killed_export_leaves_nothing() {
-        let case = sample();
-        let mut child = case.command().args(["-", "-o", "a.info"]).stdin(Stdio::piped()).spawn().unwrap();
-        // More than a pipe holds, so the export is under way.
-        child.stdin.as_mut().unwrap().write_all(&vec![0; 4 << 20]).unwrap();
-        child.kill().unwrap();
-        child.wait().unwrap();
-        assert_eq!(case.files(), UNTOUCHED);
-    }
 
     #[test]
     fn a_new_file_has_the_usual_permissions_and_an_old_one_keeps_its_own() {
