@@ -6,6 +6,7 @@ use std::process::{Command, Output, Stdio};
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+use unspool::coresight::{Config, etm4};
 use unspool::pt::TraceBuilder;
 use unspool_testkit::perf::{PerfFile, Setup, Trace};
 
@@ -145,6 +146,43 @@ fn a_gap_is_explained_and_only_strict_fails_on_it() {
     assert!(messages.contains("1 missing-code") && messages.contains("address 5000"), "{messages}");
     assert_eq!(run(directory.path(), &format!("{command} --strict --resync psb"), 3).0, "1000\n1001\n");
     assert!(run(directory.path(), "insns trace", 1).1.contains("pass --elf FILE"));
+}
+
+/// A directory with this T32 `code`, and a `trace` that starts in it.
+fn firmware(
+    code: &[u16],
+    build: fn(&mut etm4::TraceBuilder) -> &mut etm4::TraceBuilder,
+) -> tempfile::TempDir {
+    let (directory, config) = (tempfile::tempdir().unwrap(), Config::preset("cortex-m7").unwrap());
+    let code: Vec<u8> = code.iter().flat_map(|half| half.to_le_bytes()).collect();
+    std::fs::write(directory.path().join("code"), code).unwrap();
+    let trace = build(etm4::TraceBuilder::new(&config).start(0x1001)).build();
+    std::fs::write(directory.path().join("trace"), trace).unwrap();
+    directory
+}
+
+const FIRMWARE: &str = "trace --core cortex-m7 --framing unformatted --raw code@0x1000";
+
+#[test]
+fn an_instruction_after_an_it_shows_its_condition() {
+    let directory =
+        firmware(&[0xbf0c, 0x3001, 0xf100, 0x0002, 0x3001, 0xbf08, 0x4770], |trace| trace.atoms("N"));
+    let lines = objects(&run(directory.path(), &format!("insns {FIRMWARE} --format jsonl"), 0).0);
+    let texts: Vec<_> = lines.iter().map(|line| line["text"].as_str().unwrap()).collect();
+    assert_eq!(texts, ["ite eq", "addeq r0, #1", "addne.w r0, r0, #2", "adds r0, #1", "it eq", "bxeq lr"]);
+}
+
+#[test]
+fn strict_fails_on_a_bad_arm_packet() {
+    let command = format!("packets {FIRMWARE} --strict");
+    run(firmware(&[0x4770], |trace| trace.atoms("E")).path(), &command, 0);
+    assert!(run(firmware(&[0x4770], |trace| trace.bytes(&[0x08])).path(), &command, 3).0.contains("bad"));
+}
+
+#[test]
+fn a_range_of_ticks_selects_no_sideband() {
+    let has_sideband = |name| printed(name, "events --time 0..").contains(" map ");
+    assert_eq!(["x86-64", "aarch64"].map(has_sideband), [true, false]);
 }
 
 #[test]

@@ -36,8 +36,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
 
     let summary = session.stream(|out| {
         let summary = recording.for_each_event(|entry| {
-            // Ticks cannot be compared with the sideband's times.
-            let time = entry.time.filter(|_| recording.time_unit() == TimeUnit::Nanoseconds);
+            let time = entry.time.filter(|_| shares_clock(recording));
             while let Some(notice) = notices.next_if(|notice| time.is_none_or(|time| notice.time() <= time)) {
                 out.write_all(&notice_line(recording, syntax, notice))?;
             }
@@ -55,11 +54,16 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     session.end(&summary, summary.events > 0)
 }
 
+/// Ticks cannot be compared with the sideband's times.
+fn shares_clock(recording: &Recording) -> bool {
+    recording.time_unit() == TimeUnit::Nanoseconds
+}
+
 fn is_selected(recording: &Recording, notice: &Notice) -> bool {
     let selection = recording.selection();
     selection.admits_thread(notice.thread())
         && selection.admits_cpu(notice.cpu())
-        && selection.admits_time(Some(notice.time()))
+        && selection.admits_time(shares_clock(recording).then(|| notice.time()))
 }
 
 fn notice_line(recording: &Recording, syntax: Syntax, notice: &Notice) -> Vec<u8> {

@@ -50,12 +50,9 @@ fn write_text(recording: &Recording, out: &mut impl Write) -> io::Result<()> {
         writeln!(out, "{:<16}{value}", name.replace('_', " "))?;
     }
     if let Some(times) = recording.sync_times() {
-        let mut range = Vec::new();
-        text::time(&mut range, recording.time_unit(), *times.start());
-        range.extend(b"..");
-        text::time(&mut range, recording.time_unit(), *times.end());
+        let range = text::time_range(recording.time_unit(), *times.start(), *times.end());
         let unit = if recording.time_unit() == TimeUnit::Ticks { " ticks" } else { "" };
-        writeln!(out, "{:<16}about {}{unit}", "time", String::from_utf8_lossy(&range))?;
+        writeln!(out, "{:<16}about {range}{unit}", "time")?;
     }
     writeln!(out, "\nstreams")?;
     for stream in streams(recording) {
@@ -116,7 +113,7 @@ fn to_json(recording: &Recording) -> Value {
     json!({
         "input": recording.kind().name(),
         "facts": recording.facts().iter().map(|(name, value)| (name.to_string(), json!(value))).collect::<Map<_, _>>(),
-        "time_unit": if recording.time_unit() == TimeUnit::Ticks { "ticks" } else { "ns" },
+        "time_unit": text::unit_name(recording.time_unit()),
         "streams": streams.collect::<Value>(),
         "threads": threads.collect::<Value>(),
         "binaries": binaries.collect::<Value>(),

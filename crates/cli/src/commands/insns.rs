@@ -7,7 +7,7 @@ use unspool::{Block, Event, Gap, Listing, Sink};
 
 use crate::args::Input;
 use crate::session::Session;
-use crate::text::{self, LineListing, Lines, Names, Origin, Record, Syntax, decimal, hex};
+use crate::text::{self, Disassembler, LineListing, Lines, Names, Origin, Record, Syntax, decimal, hex};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -61,10 +61,11 @@ impl Lines for Described<'_> {
     const MANY: bool = true;
 
     fn block(&mut self, block: &Block, out: &mut Vec<u8>) {
+        let mut disassembler = Disassembler::new(block.isa());
         for (address, end) in block.addresses().zip(block.addresses().skip(1).chain([block.end()])) {
             let bytes = &mut [0; Instruction::MAX_LEN][..end.wrapping_sub(address) as usize];
             self.names.recording.read_code(block.code(), address, bytes);
-            let text = text::disassemble(block.isa(), address, bytes);
+            let text = disassembler.text(address, bytes);
             if self.syntax == Syntax::Text {
                 self.names.place(out, block.code(), Some(address));
                 ["  ", &text, "\n"].iter().for_each(|part| out.extend(part.as_bytes()));

@@ -3,7 +3,10 @@
 use capstone::Capstone;
 use capstone::arch::{BuildsCapstone, BuildsCapstoneExtraMode, arm, arm64};
 use iced_x86::{Decoder, DecoderOptions, Formatter, Instruction, IntelFormatter};
-use unspool::flow::Isa;
+use unspool::isa::{self, Isa};
+
+/// With the `it` itself.
+const MOST_IN_IT_BLOCK: usize = 5;
 
 // Neither library's state may move between threads.
 thread_local! {
@@ -32,14 +35,50 @@ fn aarch32(mode: arm::ArchMode, extra: &[arm::ArchExtraMode]) -> Option<Capstone
     Capstone::new().arm().mode(mode).extra_mode(extra.iter().copied()).build().ok()
 }
 
-/// The text of the instruction that is `bytes`. One that is too new for the library is shown in hex.
-pub(crate) fn disassemble(isa: Isa, address: u64, bytes: &[u8]) -> String {
+/// Reads instructions that ran one after another.
+pub(crate) struct Disassembler {
+    isa: Isa,
+    /// How many of the next instructions an `it` governs. It gives them a condition, and keeps most from setting flags.
+    predicated: u8,
+    /// The code from that `it` on.
+    since_it: Vec<u8>,
+}
+
+impl Disassembler {
+    pub(crate) fn new(isa: Isa) -> Disassembler {
+        Disassembler { isa, predicated: 0, since_it: Vec::new() }
+    }
+
+    /// The text of the instruction that is `bytes`. One that is too new for the library is shown in hex.
+    pub(crate) fn text(&mut self, address: u64, bytes: &[u8]) -> String {
+        let governed = (self.predicated > 0).then(|| {
+            self.predicated -= 1;
+            self.since_it.extend(bytes);
+            last_of(self.isa, address, &self.since_it, bytes.len())
+        });
+        if self.isa == Isa::T32
+            && let Ok(instruction) = isa::decode(bytes, address, self.isa)
+            && instruction.predicates > 0
+        {
+            (self.predicated, self.since_it) = (instruction.predicates, bytes.into());
+        }
+        governed.flatten().or_else(|| last_of(self.isa, address, bytes, bytes.len())).unwrap_or_else(|| {
+            let listed: Vec<_> = bytes.iter().map(|byte| format!("{byte:#04x}")).collect();
+            format!(".byte {}", listed.join(", "))
+        })
+    }
+}
+
+/// The instruction at `address`, which is the last `len` of `bytes`.
+fn last_of(isa: Isa, address: u64, bytes: &[u8], len: usize) -> Option<String> {
+    let start = address.wrapping_sub((bytes.len() - len) as u64);
     let arm = |engine: &Option<Capstone>| {
-        let found = engine.as_ref()?.disasm_count(bytes, address, 1).ok()?;
-        let instruction = found.first()?;
+        let count = if start == address { 1 } else { MOST_IN_IT_BLOCK };
+        let found = engine.as_ref()?.disasm_count(bytes, start, count).ok()?;
+        let instruction = found.iter().find(|instruction| instruction.address() == address)?;
         Some(format!("{} {}", instruction.mnemonic()?, instruction.op_str()?).trim_end().to_owned())
     };
-    let text = match isa {
+    match isa {
         Isa::X86_16 => x86(16, address, bytes),
         Isa::X86_32 => x86(32, address, bytes),
         Isa::X86_64 => x86(64, address, bytes),
@@ -47,11 +86,7 @@ pub(crate) fn disassemble(isa: Isa, address: u64, bytes: &[u8]) -> String {
         Isa::A32 => A32.with(arm).or_else(|| A32_V8.with(arm)),
         Isa::T32 => T32_ON_M.with(arm).or_else(|| T32.with(arm)).or_else(|| T32_V8.with(arm)),
         _ => None,
-    };
-    text.unwrap_or_else(|| {
-        let listed: Vec<_> = bytes.iter().map(|byte| format!("{byte:#04x}")).collect();
-        format!(".byte {}", listed.join(", "))
-    })
+    }
 }
 
 fn x86(bits: u32, address: u64, bytes: &[u8]) -> Option<String> {

@@ -2,22 +2,9 @@
 
 use std::io::Write;
 
-use unspool::{Recording, Stream, Thread, TimeUnit, printable};
+use unspool::{Recording, Stream, Thread, printable};
 
-use super::{Syntax, decimal};
-
-/// Seconds with nine decimals, or ticks.
-pub(crate) fn time(out: &mut Vec<u8>, unit: TimeUnit, time: u64) {
-    const BILLION: u64 = 1_000_000_000;
-    if unit != TimeUnit::Nanoseconds {
-        return decimal(out, time);
-    }
-    decimal(out, time / BILLION);
-    // The leading 1 keeps the zeros after it, and makes way for the point.
-    let point = out.len();
-    decimal(out, BILLION + time % BILLION);
-    out[point] = b'.';
-}
+use super::{Syntax, decimal, time};
 
 /// Makes the start of a line, and redoes only the part that has changed.
 pub(crate) struct Origin<'a> {

@@ -55,6 +55,17 @@ impl PacketKind {
         }
     }
 
+    /// Whether it stands for bytes that are no packet, and so shows damage.
+    pub fn is_bad(&self) -> bool {
+        matches!(
+            self,
+            PacketKind::Etm4(etm4::Packet::Bad(_))
+                | PacketKind::Etm3(etm3::Packet::Bad(_))
+                | PacketKind::Itm(itm::Packet::Bad(_))
+                | PacketKind::Stm(stm::Packet::Bad(_))
+        )
+    }
+
     /// Its values, by name. One that the packet lacks, or a flag that is clear, is left out.
     pub fn fields(&self) -> Vec<Field> {
         match self {

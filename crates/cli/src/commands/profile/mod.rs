@@ -202,15 +202,9 @@ fn slowest(inputs: &Inputs, function: &str, count: usize) -> Result<Report> {
 }
 
 fn slow_call(call: &SlowCall, unit: Option<TimeUnit>) -> Vec<Cell> {
-    let time = |unit, time| {
-        let mut text = Vec::new();
-        text::time(&mut text, unit, time);
-        String::from_utf8_lossy(&text).into_owned()
-    };
     let (weight, window) = (call.weight(), call.selection());
     let thread = call.thread.map(|thread| ["--tid".into(), thread.tid.to_string()]);
-    let times = unit
-        .map(|unit| ["--time".into(), format!("{}..{}", time(unit, window.start), time(unit, window.end))]);
+    let times = unit.map(|unit| ["--time".into(), text::time_range(unit, window.start, window.end)]);
     let arguments: Vec<String> = thread.into_iter().chain(times).flatten().collect();
     vec![
         Cell::json("pid", call.thread.map(|thread| thread.pid)),
