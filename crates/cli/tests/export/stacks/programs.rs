@@ -54,7 +54,11 @@ fn stacks_survive_longjmp_tail_calls_lazy_binding_and_recursion() {
     for machine in Machine::ALL {
         let report = check_leaps(machine, &["-Wl,-z,lazy"]);
         assert_eq!(function(&report, "qsort@plt")["calls"], 2);
-        assert!(function(&report, ".plt")["calls"].as_u64() >= Some(4));
+        // The C library has one too.
+        let is_own =
+            |it: &&Value| it["name"] == ".plt" && it["module"].as_str().unwrap().ends_with("/program");
+        let binder = report["functions"].as_array().unwrap().iter().find(is_own).unwrap();
+        assert!(binder["calls"].as_u64() >= Some(4));
         check_leaps(machine, &["-static"]);
     }
 }
