@@ -126,6 +126,7 @@ impl Flow {
             self.state.and_then(|state| state.virtual_machine).filter(|_| self.options.vmids);
         let first = sync.in_progress.or(sync.next);
         self.set_state(State { context_id, virtual_machine, non_secure, hyp }, first, workspace);
+        first.and_then(Location::pointer).inspect(|&first| self.walker.sync_address(first, workspace));
         first.inspect(|&first| self.go_to(first, workspace));
     }
 

@@ -144,15 +144,18 @@ impl Flow {
             // While tracing is off, some units restate the address at which it will resume.
             self.walker.restart(workspace);
         }
-        self.walker.address(address.pointer, workspace);
-        if let Some(syncing) = self.syncing.as_mut().filter(|_| !is_early) {
-            if std::mem::take(&mut syncing.needs_address) {
-                self.walker.forget_returns();
-            }
-            if !syncing.needs_time {
-                self.walker.hand_over(syncing.offset, workspace);
-                self.syncing = None;
-            }
+        let Some(syncing) = self.syncing.as_mut().filter(|_| !is_early) else {
+            return self.walker.address(address.pointer, workspace);
+        };
+        if std::mem::take(&mut syncing.needs_address) {
+            self.walker.sync_address(address.pointer, workspace);
+            self.walker.forget_returns();
+        } else {
+            self.walker.address(address.pointer, workspace);
+        }
+        if !syncing.needs_time {
+            self.walker.hand_over(syncing.offset, workspace);
+            self.syncing = None;
         }
     }
 }

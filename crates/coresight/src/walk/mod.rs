@@ -123,6 +123,10 @@ impl Walker {
     /// Says that a decoder which began at the sync point at `sync_offset` now knows all that this one does, so
     /// that one chunk can end here and the next begin. Call it just after [`Walker::address`].
     pub(crate) fn hand_over(&mut self, sync_offset: u64, workspace: &mut Workspace<'_>) {
+        if self.waits_for_sync {
+            // The address was ignored, so only the next sync point brings the two into step.
+            return;
+        }
         self.done |= self.end.is_some_and(|end| sync_offset >= end);
         if self.report.muted {
             self.time.cycles = 0;
@@ -176,6 +180,15 @@ impl Walker {
         }
         if !std::mem::replace(&mut self.enabled, true) {
             self.event(EventKind::Enable, workspace);
+        }
+    }
+
+    /// As [`Walker::address`], for the one that a sync point restates. A chunk starts from that whatever came before,
+    /// so flow resumes there even if it shows a fault.
+    pub(crate) fn sync_address(&mut self, pointer: u64, workspace: &mut Workspace<'_>) {
+        self.address(pointer, workspace);
+        if std::mem::take(&mut self.waits_for_sync) {
+            self.address(pointer, workspace);
         }
     }
 

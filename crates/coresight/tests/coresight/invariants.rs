@@ -61,16 +61,13 @@ pub(crate) fn check_chunks(trace: &[u8], config: &Config, image: &Image, spacing
         assert!(decoder.is_done() || start + taken == trace.len());
         decoder.finish(&mut cache, &mut code, &mut log);
     }
-    // Each chunk counts cycles from 0.
-    let [chunked, whole] = [log, decode(trace, config, image)].map(|mut log| {
-        for entry in &mut log.entries {
-            if let Entry::Time(time) = entry {
-                time.cycles = 0;
-            }
-        }
-        log.entries
-    });
-    let first_difference = chunked.iter().zip(&whole).position(|(one, other)| one != other);
+    let (chunked, whole) = (log.entries, decode(trace, config, image).entries);
+    let differ = |pair: (&Entry, &Entry)| match pair {
+        // Each chunk counts cycles from 0, and knows no timestamp that the trace does not restate.
+        (Entry::Time(part), Entry::Time(whole)) => part.ticks.is_some() && part.ticks != whole.ticks,
+        (part, whole) => part != whole,
+    };
+    let first_difference = chunked.iter().zip(&whole).position(differ);
     assert_eq!(first_difference.map(|at| (&chunked[at], &whole[at])), None);
     assert_eq!(chunked.len(), whole.len());
 }

@@ -4,6 +4,7 @@ use unspool_coresight::Decoder;
 use unspool_coresight::etm4::TraceBuilder;
 use unspool_flow::{Cache, GapCause, Image, Resync};
 
+use crate::invariants::check_chunks;
 use crate::support::a64::*;
 use crate::support::*;
 
@@ -59,6 +60,22 @@ fn resync_can_wait_for_a_sync_point() {
             .atoms("E")
     });
     assert_eq!(log.story(), ["1000-1000", "mismatch 1000..?", "sync", "context", "1004-1004>?"]);
+}
+
+#[test]
+fn a_sync_point_that_shows_a_fault_is_also_where_flow_resumes() {
+    let (mut config, image) = (core("cortex-a53", &[]), words(&[b(0), RET]));
+    config.resync = Resync::SyncPoint;
+    let trace = TraceBuilder::new(&config)
+        .start(0x1000)
+        .atoms("E")
+        .sync(0)
+        .address_with_context(0x1004)
+        .atoms("E")
+        .build();
+    let wanted = ["1000-1000>1000", "sync", "context", "mismatch 1000..1004", "1004-1004>?"];
+    assert_eq!(decode(&trace, &config, &image).story(), wanted);
+    check_chunks(&trace, &config, &image, 1);
 }
 
 #[test]

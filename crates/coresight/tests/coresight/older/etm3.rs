@@ -1,7 +1,7 @@
 //! ETMv3's packets and flow.
 
-use unspool_coresight::etm3::{InstructionSet, Location, Packet, SyncReason};
-use unspool_flow::{BranchKind, Depth};
+use unspool_coresight::etm3::{ISync, InstructionSet, Location, Packet, SyncReason};
+use unspool_flow::{BranchKind, Depth, Resync};
 
 use super::script::a32::*;
 use super::script::*;
@@ -158,4 +158,18 @@ fn a_vmid_that_is_not_traced_ends_at_the_next_sync() {
     let start = [Packet::Sync, isync(SyncReason::Periodic, 0x1000)];
     let trace = encode(&config, &[&start[..], &[Packet::Vmid(3)], &start, &[Packet::ContextId(7)]].concat());
     check_chunks(&trace, &config, &words(&[NOP]), 1);
+}
+
+#[test]
+fn chunks_agree_where_a_sync_point_shows_a_fault() {
+    let mut config = core("cortex-a8", &[]);
+    config.resync = Resync::SyncPoint;
+    let mut java = ISync::default();
+    java.next = Some(Location::new(0x2001, InstructionSet::Jazelle));
+    let start = [Packet::Sync, isync(SyncReason::Periodic, 0x1000), atoms("E")];
+    for fault in [&start[..], &[Packet::Sync, Packet::ISync(java), branch(0x1000)]] {
+        let (trace, image) = (encode(&config, &[&start, fault, &start].concat()), words(&[NOP; 2]));
+        assert_ne!(decode(&trace, &config, &image).gaps().count(), 0);
+        check_chunks(&trace, &config, &image, 1);
+    }
 }

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use unspool_coresight::{Config, Protocol, Register};
-use unspool_flow::Image;
+use unspool_flow::{Image, Resync};
 
 use super::machine::{options, record};
 use super::stm::nibbles;
@@ -14,11 +14,12 @@ use crate::invariants::{check_cache, check_chunks, check_pieces};
 fn any_trace() -> impl Strategy<Value = (Config, Image, Vec<u8>)> {
     let damage = prop::collection::vec(any::<(Index, u8)>(), 0..12);
     let data_options = prop_oneof![Just(0), (0..8u32).prop_map(|bits| bits << 1)];
-    (options(), damage, data_options).prop_map(|(options, damage, data_options)| {
+    (options(), damage, data_options, any::<bool>()).prop_map(|(options, damage, data_options, waits)| {
         let mut recording = record(options);
         damage.iter().for_each(|(at, byte)| *at.get_mut(&mut recording.trace) = *byte);
         let control = recording.config.register(Register::ETMCR) | data_options;
         recording.config.set(Register::ETMCR, control);
+        recording.config.resync = if waits { Resync::SyncPoint } else { Resync::Address };
         (recording.config.clone(), recording.image(), recording.trace)
     })
 }
