@@ -50,19 +50,17 @@ impl Parser {
     #[inline]
     pub(crate) fn parse(&mut self, bytes: &[u8]) -> Parsed<Packet> {
         if !self.aligned {
-            match memchr::memmem::find(bytes, &SYNC) {
-                Some(0) => self.aligned = true,
-                Some(at) => return Parsed::Skipped(at),
-                None if bytes.len() < SYNC.len() => return Parsed::Incomplete,
-                None => return Parsed::Skipped(bytes.len() - (SYNC.len() - 1)),
+            if let Some(before) = Parsed::before_sync(bytes, &SYNC) {
+                return before;
             }
+            self.aligned = true;
         }
         // A sync may have any number of further zeros.
         if bytes.starts_with(&[0; SYNC.len()]) {
             return Parsed::Skipped(1);
         }
         let (mut next, mut cursor) = (*self, Cursor::new(bytes));
-        match next.packet(&mut cursor) {
+        match next.packet(&mut cursor).and_then(|packet| spare_sync(bytes, cursor.used()).map(|()| packet)) {
             Ok(packet) => {
                 *self = next;
                 Parsed::Packet(packet, cursor.used())
@@ -81,17 +79,11 @@ impl Parser {
             _ if header & 1 != 0 => self.branch(header, cursor)?,
             0x80.. if is_ptm => self.waypoint_atoms(header, cursor)?,
             0x80.. => self.instruction_atoms(header)?,
-            0x00 => loop {
-                // With too few zeros, a packet that was cut short has taken the others.
-                match cursor.byte()? {
-                    0x00 => {}
-                    0x80 => {
-                        self.restated_time = false;
-                        break Packet::Sync;
-                    }
-                    _ => return Err(Fault::Bad),
-                }
-            },
+            0x00 => {
+                cursor.end_of_sync()?;
+                self.restated_time = false;
+                Packet::Sync
+            }
             0x08 if is_ptm => Packet::ISync(self.ptm_sync(cursor)?),
             0x0c => Packet::Trigger,
             0x3c => Packet::Vmid(cursor.byte()?),
@@ -177,12 +169,12 @@ impl Parser {
         }
         let byte = cursor.byte()?;
         let set = match byte & 0xb8 {
-            0x08 => InstructionSet::Arm,
-            0x10 | 0x18 => InstructionSet::Thumb,
+            0x08 => InstructionSet::A32,
+            0x10 | 0x18 => InstructionSet::T32,
             0x20..0x80 => InstructionSet::Jazelle,
             0x80.. if !self.options.is_ptm => {
                 bits.old_exception = Some(self.old_exception(byte, bits.value));
-                InstructionSet::Arm
+                InstructionSet::A32
             }
             _ => return Err(Fault::Bad),
         };
@@ -257,8 +249,8 @@ impl Parser {
         self.last = address.map(|address| match (info & 0x10 != 0, address & 1 != 0, info & 4 != 0) {
             (true, ..) => Location { address, set: InstructionSet::Jazelle },
             (_, true, true) => Location { address: address & !1, set: InstructionSet::ThumbEe },
-            (_, true, false) => Location { address: address & !1, set: InstructionSet::Thumb },
-            (_, false, _) => Location { address, set: InstructionSet::Arm },
+            (_, true, false) => Location { address: address & !1, set: InstructionSet::T32 },
+            (_, false, _) => Location { address, set: InstructionSet::A32 },
         });
         self.non_secure = info & 8 != 0;
         ISync {
@@ -331,17 +323,33 @@ impl AddressBits {
     }
 
     fn complete(&self, last: Option<Location>, thumb_ee: Option<bool>) -> Option<Location> {
-        use InstructionSet::{Thumb, ThumbEe};
+        use InstructionSet::{T32, ThumbEe};
         let last_set = last.map(|last| last.set);
         let set = match (self.set.or(last_set)?, thumb_ee.unwrap_or(last_set == Some(ThumbEe))) {
-            (Thumb | ThumbEe, true) => ThumbEe,
-            (Thumb | ThumbEe, false) => Thumb,
+            (T32 | ThumbEe, true) => ThumbEe,
+            (T32 | ThumbEe, false) => T32,
             (set, _) => set,
         };
         let kept = u32::MAX.unbounded_shl(self.width + set.alignment_bits());
         let address = last.map_or(0, |last| last.address & kept) | self.value << set.alignment_bits();
         Some(Location { address, set })
     }
+}
+
+/// Rejects a packet of `len` bytes that takes all the zeros of a sync, as one that was cut short can. A chunk starts
+/// at that sync, so the chunk before must see it too.
+#[inline]
+fn spare_sync(bytes: &[u8], len: usize) -> Result<(), Fault> {
+    let zeros = &SYNC[..SYNC.len() - 1];
+    if len <= zeros.len() {
+        return Ok(());
+    }
+    for at in (1..=len - zeros.len()).filter(|&at| bytes[at..].starts_with(zeros)) {
+        if bytes.get(at..at + SYNC.len()).ok_or(Fault::Incomplete)? == SYNC {
+            return Err(Fault::Bad);
+        }
+    }
+    Ok(())
 }
 
 fn ptm_cycles(first: u8, cursor: &mut Cursor<'_>) -> Result<u32, Fault> {

@@ -9,8 +9,8 @@ use std::fmt;
 use crate::carry::{Carry, Consumed};
 use crate::{Config, Protocol, etm3, etm4, itm, stm};
 pub(crate) use cursor::{Compressed, Cursor, Fault, from_gray};
+pub(crate) use field::Fields;
 pub use field::{Field, Value};
-pub(crate) use field::{Fields, write_packet};
 
 /// A packet, and where it lies in its stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,7 +55,18 @@ impl PacketKind {
         }
     }
 
-    /// Its values, by name.
+    /// Whether it stands for bytes that are no packet, and so shows damage.
+    pub fn is_bad(&self) -> bool {
+        matches!(
+            self,
+            PacketKind::Etm4(etm4::Packet::Bad(_))
+                | PacketKind::Etm3(etm3::Packet::Bad(_))
+                | PacketKind::Itm(itm::Packet::Bad(_))
+                | PacketKind::Stm(stm::Packet::Bad(_))
+        )
+    }
+
+    /// Its values, by name. One that the packet lacks, or a flag that is clear, is left out.
     pub fn fields(&self) -> Vec<Field> {
         match self {
             PacketKind::Etm4(packet) => packet.fields(),
@@ -69,7 +80,8 @@ impl PacketKind {
 
 impl fmt::Display for PacketKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_packet(f, self.name(), &self.fields())
+        f.write_str(self.name())?;
+        self.fields().iter().try_for_each(|(name, value)| write!(f, " {name}={value}"))
     }
 }
 
@@ -85,6 +97,17 @@ pub(crate) enum Parsed<P> {
 }
 
 impl<P> Parsed<P> {
+    /// What lies before the first `sync`, which is zeros and one other byte; `None` if `bytes` start with it.
+    pub(crate) fn before_sync(bytes: &[u8], sync: &[u8]) -> Option<Parsed<P>> {
+        let zeros = || bytes.iter().rev().take(sync.len() - 1).take_while(|&&byte| byte == 0).count();
+        match memchr::memmem::find(bytes, sync) {
+            Some(0) => None,
+            Some(offset) => Some(Parsed::Skipped(offset)),
+            None if zeros() == bytes.len() => Some(Parsed::Incomplete),
+            None => Some(Parsed::Skipped(bytes.len() - zeros())),
+        }
+    }
+
     fn map<Q>(self, convert: impl FnOnce(P) -> Q) -> Parsed<Q> {
         match self {
             Parsed::Packet(packet, len) => Parsed::Packet(convert(packet), len),

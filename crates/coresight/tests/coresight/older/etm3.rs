@@ -1,10 +1,11 @@
 //! ETMv3's packets and flow.
 
 use unspool_coresight::etm3::{ISync, InstructionSet, Location, Packet, SyncReason};
-use unspool_flow::{BranchKind, Depth};
+use unspool_flow::{BranchKind, Depth, Resync};
 
-use crate::script::a32::*;
-use crate::script::*;
+use super::script::a32::*;
+use super::script::*;
+use crate::invariants::check_chunks;
 use crate::support::{IRQ, at_depth, core, decode, halves, t32, words};
 
 const SYNC: [u8; 6] = [0, 0, 0, 0, 0, 0x80];
@@ -108,7 +109,7 @@ fn the_context_id_names_the_thread() {
 
 #[test]
 fn the_wrong_code_and_java_are_gaps() {
-    let java = Some(Location { address: 0x2001, set: InstructionSet::Jazelle });
+    let java = Some(Location::new(0x2001, InstructionSet::Jazelle));
     let java = Packet::Branch { target: java, change: None, cycles: None };
     let packets = [atoms("E"), branch(0x1008), atoms("E"), java, atoms("EE"), branch(0x1000), atoms("E")];
     let log = run(&core("cortex-a8", &[]), &words(&[NOP, NOP, BX_LR]), 0x1000, &packets);
@@ -128,11 +129,47 @@ fn after_a_bad_packet_flow_resumes_at_the_next_sync() {
 #[test]
 fn events_need_no_code() {
     let config = at_depth(&core("cortex-m4", &[]), Depth::Events);
-    let start = Packet::ISync(ISync { next: at(0x1001), ..ISync::default() });
+    let start = isync(SyncReason::Periodic, 0x1001);
     let trace =
         encode(&config, &[Packet::Sync, start, atoms("EE"), exception(11, false, 0x2001), Packet::Trigger]);
     let mut log = crate::support::Log::default();
     crate::support::decode_into(&trace, &config, &mut Default::default(), &mut words(&[]), &mut log);
     assert_eq!(log.story(), ["call at ?", "async ?>2000", "trigger"]);
     assert_eq!(decode(&trace, &config, &words(&[])).gaps().count(), 1);
+}
+
+#[test]
+fn a_packet_that_is_cut_short_does_not_hide_the_next_sync() {
+    let (config, image) = (core("cortex-a7", &["ETMCR=0xc000"]), words(&[NOP; 2]));
+    let period = encode(&config, &[Packet::Sync, isync(SyncReason::Enabled, 0x1000), atoms("EE")]);
+    let state = encode(&config, &[isync(SyncReason::Periodic, 0x1008)]);
+    for len in 1..state.len() {
+        let trace = [&period, &state[..len], &period, &period].concat();
+        let log = decode(&trace, &config, &image);
+        assert_eq!(log.addresses(), [0x1000, 0x1004].repeat(3), "{len}");
+        assert!(log.gaps().any(|gap| gap.cause.name() == "bad-packet"), "{len}");
+        check_chunks(&trace, &config, &image, 1);
+    }
+}
+
+#[test]
+fn a_vmid_that_is_not_traced_ends_at_the_next_sync() {
+    let config = core("cortex-a7", &["ETMCR=0xc000"]);
+    let start = [Packet::Sync, isync(SyncReason::Periodic, 0x1000)];
+    let trace = encode(&config, &[&start[..], &[Packet::Vmid(3)], &start, &[Packet::ContextId(7)]].concat());
+    check_chunks(&trace, &config, &words(&[NOP]), 1);
+}
+
+#[test]
+fn chunks_agree_where_a_sync_point_shows_a_fault() {
+    let mut config = core("cortex-a8", &[]);
+    config.resync = Resync::SyncPoint;
+    let mut java = ISync::default();
+    java.next = Some(Location::new(0x2001, InstructionSet::Jazelle));
+    let start = [Packet::Sync, isync(SyncReason::Periodic, 0x1000), atoms("E")];
+    for fault in [&start[..], &[Packet::Sync, Packet::ISync(java), branch(0x1000)]] {
+        let (trace, image) = (encode(&config, &[&start, fault, &start].concat()), words(&[NOP; 2]));
+        assert_ne!(decode(&trace, &config, &image).gaps().count(), 0);
+        check_chunks(&trace, &config, &image, 1);
+    }
 }
