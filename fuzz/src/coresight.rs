@@ -23,7 +23,7 @@ pub fn check(input: &[u8], protocols: &[Protocol]) {
     for packet in packets {
         black_box(packet.kind.to_string());
     }
-    black_box(config.find_sync(case.trace));
+    black_box(config.find_chunk(case.trace, 0));
     case.check_pieces(|| Decoder::new(config.clone()));
 }
 

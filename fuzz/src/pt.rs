@@ -3,7 +3,7 @@
 use std::hint::black_box;
 
 use unspool::flow::Resync;
-use unspool::pt::{Chunk, Config, CpuModel, Decoder, Depth, Errata, Packets};
+use unspool::pt::{Config, CpuModel, Decoder, Depth, Errata, Packets};
 
 use crate::decoder::Case;
 use crate::{Settings, split};
@@ -14,7 +14,7 @@ pub fn check(input: &[u8]) {
     for (_, packet) in Packets::with_errata(case.trace, config.errata) {
         black_box(packet.map_or_else(|error| error.to_string(), |packet| packet.to_string()));
     }
-    black_box(Chunk::find(case.trace, 0, &config));
+    black_box(config.find_chunk(case.trace, 0));
     case.check_pieces(|| Decoder::new(config.clone()));
 }
 

@@ -38,6 +38,10 @@ pub(crate) fn no_timing() {
     note("the trace has no timing to go by, so calls are weighed in instructions");
 }
 
+pub(crate) fn omissions(recording: &Recording) {
+    recording.omissions().iter().for_each(warning);
+}
+
 pub(crate) fn gaps(recording: &Recording, summary: &Summary) {
     if summary.gaps.is_empty() {
         return;
@@ -47,7 +51,7 @@ pub(crate) fn gaps(recording: &Recording, summary: &Summary) {
     warning(format_args!("{count} cost {} of {whole} of trace", DecimalBytes(cost)));
     let mut remedies = Vec::new();
     for total in summary.gaps.iter().take(MOST_CAUSES) {
-        let module = total.module.and_then(|index| recording.modules().nth(index));
+        let module = total.module.and_then(|index| recording.module(index));
         let share = 100.0 * total.trace_bytes as f64 / summary.trace_bytes.max(1) as f64;
         let place = module.map(|module| format!(" in {}", module.name())).unwrap_or_default();
         let (cause, bytes) = (total.first.cause, DecimalBytes(total.trace_bytes));

@@ -98,8 +98,9 @@ impl Session {
         self.end(&summary, summary.has_flow)
     }
 
-    /// Reports the gaps, and gives the exit status.
+    /// Reports what was left out and the gaps, and gives the exit status.
     pub(crate) fn end(&self, summary: &Summary, has_results: bool) -> Result<ExitCode> {
+        report::omissions(&self.recording);
         report::gaps(&self.recording, summary);
         if !has_results {
             bail!("nothing could be decoded: {}", report::why_nothing(&self.recording, summary));

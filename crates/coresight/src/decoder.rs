@@ -3,7 +3,7 @@
 use std::fmt;
 
 use unspool_flow::engine::Workspace;
-use unspool_flow::{Cache, Code, Sink};
+use unspool_flow::{Cache, Chunk, Code, Sink};
 
 use crate::carry::{Carry, Consumed};
 use crate::unsupported::Unsupported;
@@ -44,14 +44,17 @@ impl Decoder {
         Decoder::for_chunk(config, 0, None)
     }
 
-    /// A decoder for the chunk of a stream from `start` to `end`, which are offsets from [`Config::find_sync`];
-    /// the first chunk starts at 0, and the last has no end. The chunks' results, in order, are those of one
+    /// A decoder for the chunk of a stream from the offset `start` up to `next`, which [`Config::find_chunk`] gave;
+    /// the first chunk starts at 0, and the last has no next. The chunks' results, in order, are those of one
     /// pass, except that each counts cycles from 0.
     ///
-    /// Push the stream from `start` on, past `end`, until [`Decoder::is_done`] or the stream ends. A chunk
+    /// Push the stream from `start` on, past `next`, until [`Decoder::is_done`] or the stream ends. A chunk
     /// takes over a few packets after its sync point, once the trace has given its context, time and address.
-    pub fn for_chunk(config: Config, start: u64, end: Option<u64>) -> Decoder {
-        let span = Span { start, end };
+    pub fn for_chunk(config: Config, start: u64, next: Option<Chunk>) -> Decoder {
+        Decoder::for_span(config, Span { start, end: next.map(|next| next.offset) })
+    }
+
+    fn for_span(config: Config, span: Span) -> Decoder {
         let stream: Box<dyn StreamDecoder> = match config.protocol {
             Protocol::Etm4 | Protocol::Ete => Box::new(etm4::Decoder::new(&config, span)),
             Protocol::Etm3 => Box::new(etm3::Decoder::new(&config, span)),
@@ -60,7 +63,7 @@ impl Decoder {
             Protocol::Stm => Box::new(stm::Decoder::new(&config)),
             Protocol::Etm4Data => Box::new(Unsupported::new(config.protocol)),
         };
-        Decoder { config, span, carry: Carry::at(start), stream }
+        Decoder { config, span, carry: Carry::at(span.start), stream }
     }
 
     /// Decodes `bytes`, which follow those taken before, and returns how many it took: all, unless
@@ -92,7 +95,7 @@ impl Decoder {
 
     /// Returns to the state in which it was made, and reports nothing.
     pub fn reset(&mut self) {
-        *self = Decoder::for_chunk(self.config.clone(), self.span.start, self.span.end);
+        *self = Decoder::for_span(self.config.clone(), self.span);
     }
 
     /// Whether the decoder of a chunk has reported all of it.
@@ -109,17 +112,5 @@ impl Decoder {
 impl fmt::Debug for Decoder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Decoder").field("config", &self.config).field("offset", &self.offset()).finish()
-    }
-}
-
-impl Config {
-    /// The offset of the first sync point in `bytes` at which [`Decoder::for_chunk`] can start. There is none
-    /// in a protocol whose streams cannot be cut.
-    pub fn find_sync(&self, bytes: &[u8]) -> Option<usize> {
-        match self.protocol {
-            Protocol::Etm4 | Protocol::Ete => etm4::find_sync(bytes),
-            Protocol::Etm3 | Protocol::Ptm => etm3::find_chunk(self, bytes),
-            _ => None,
-        }
     }
 }

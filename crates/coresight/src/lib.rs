@@ -25,6 +25,7 @@
 //! ```
 
 mod carry;
+mod chunk;
 mod config;
 mod decoder;
 pub mod etm3;

@@ -4,6 +4,7 @@
 //! [`Gap`]s to a [`Sink`]. Nothing here knows a trace protocol or a file format.
 
 mod block;
+mod chunk;
 mod code;
 #[doc(hidden)]
 pub mod engine;
@@ -17,6 +18,7 @@ mod sink;
 mod tally;
 
 pub use block::{Block, Branch};
+pub use chunk::Chunk;
 pub use code::{Code, CodeFn, CodeId, Context, Place, Thread};
 pub use engine::cache::{Cache, Path};
 pub use event::{ControlFlowCause, Event, EventKind, TransactionStep};

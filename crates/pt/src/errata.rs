@@ -85,6 +85,22 @@ impl Erratum {
         [Bdm64, Bdm70, Skd007, Skd010, Skd022, Skl014, Skl168, Skz84, Apl11, Apl12]
     };
 
+    /// Intel's name for it, such as `SKL014`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Erratum::Bdm64 => "BDM64",
+            Erratum::Bdm70 => "BDM70",
+            Erratum::Skd007 => "SKD007",
+            Erratum::Skd010 => "SKD010",
+            Erratum::Skd022 => "SKD022",
+            Erratum::Skl014 => "SKL014",
+            Erratum::Skl168 => "SKL168",
+            Erratum::Skz84 => "SKZ84",
+            Erratum::Apl11 => "APL11",
+            Erratum::Apl12 => "APL12",
+        }
+    }
+
     fn affects(self, cpu: CpuModel) -> bool {
         let among = |lists: &[&[u8]]| cpu.family == 6 && lists.iter().any(|list| list.contains(&cpu.model));
         let nova_lake = cpu.family == 18 && matches!(cpu.model, 1 | 3);

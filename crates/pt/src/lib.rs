@@ -41,7 +41,6 @@ pub mod sync;
 pub mod walk;
 
 pub use builder::TraceBuilder;
-pub use chunk::Chunk;
 pub use clock::{Clock, Timing};
 pub use config::Config;
 pub use decoder::Decoder;

@@ -29,7 +29,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let (mut stream, mut has_errors, mut line) = (None, false, Vec::new());
     session.stream(|out| {
         session.recording.for_each_packet(|entry| {
-            has_errors |= is_bad(&entry.packet);
+            has_errors |= entry.packet.is_bad();
             let is_first = stream.replace(entry.stream.index()) != Some(entry.stream.index());
             line.clear();
             match args.format {
@@ -41,10 +41,6 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     })?;
     ensure!(stream.is_some(), "there are no packets: the selected trace is empty, or has no sync point");
     Ok(session.status(has_errors))
-}
-
-fn is_bad(packet: &Packet) -> bool {
-    matches!(packet, Packet::Bad(_)) || matches!(packet, Packet::CoreSight(kind) if kind.is_bad())
 }
 
 fn write_text(entry: &PacketEntry<'_>, is_first: bool, out: &mut Vec<u8>) -> io::Result<()> {

@@ -51,7 +51,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         }),
         ReportFormat::Json => {
             let causes = summary.gaps.iter().map(|total| {
-                let module = total.module.and_then(|index| session.recording.modules().nth(index));
+                let module = total.module.and_then(|index| session.recording.module(index));
                 json!({
                     "cause": total.first.cause.name(),
                     "module": module.map(|module| module.name()),

@@ -45,7 +45,7 @@ pub(crate) fn event_fields(record: &mut Record<'_>, kind: &EventKind) {
         }
         EventKind::Context { context_id, virtual_machine, exception_level, security } => record
             .number("context_id", context_id)
-            .number("vmid", virtual_machine)
+            .number("virtual_machine", virtual_machine)
             .number("exception_level", exception_level)
             .text("security", security.map(|security| security.name())),
         EventKind::UnknownPath { instructions, to } => {

@@ -179,6 +179,11 @@ impl Config {
         }) as u8
     }
 
+    /// Whether the source is set to give timestamps among its instructions.
+    pub fn has_timestamps(&self) -> bool {
+        self.field(Register::TRCCONFIGR, 11, 1) != 0 || self.field(Register::ETMCR, 28, 1) != 0
+    }
+
     /// The data stream that an ETMv4 unit makes beside this one, if it traces data addresses or values.
     pub fn data_stream(&self) -> Option<Config> {
         let traces_data = self.protocol == Protocol::Etm4

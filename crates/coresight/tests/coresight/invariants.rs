@@ -1,7 +1,7 @@
 //! What holds for any trace of any protocol, sound or damaged.
 
 use unspool_coresight::{Config, Decoder, PacketReader, Packets};
-use unspool_flow::{Cache, Depth, Image, Sink, Tally};
+use unspool_flow::{Cache, Chunk, Depth, Image, Sink, Tally};
 
 use crate::support::{Entry, Log, Threaded, at_depth, decode, decode_into};
 
@@ -51,11 +51,13 @@ pub(crate) fn check_pieces(trace: &[u8], config: &Config, image: &Image, sizes: 
 
 /// Chunks of at least `spacing` bytes together give what one pass does.
 pub(crate) fn check_chunks(trace: &[u8], config: &Config, image: &Image, spacing: usize) {
-    let next = |&start: &usize| Some(start + spacing + config.find_sync(trace.get(start + spacing..)?)?);
+    let next = |&start: &usize| {
+        Some(start + spacing + config.find_chunk(trace.get(start + spacing..)?, 0)?.offset as usize)
+    };
     let starts: Vec<usize> = std::iter::successors(Some(0), next).collect();
     let (mut cache, mut code, mut log) = (Cache::new(), Threaded(image.clone()), Log::default());
     for (index, &start) in starts.iter().enumerate() {
-        let end = starts.get(index + 1).map(|&end| end as u64);
+        let end = starts.get(index + 1).map(|&end| Chunk::new(end as u64, None));
         let mut decoder = Decoder::for_chunk(config.clone(), start as u64, end);
         let taken = decoder.push(&trace[start..], &mut cache, &mut code, &mut log);
         assert!(decoder.is_done() || start + taken == trace.len());

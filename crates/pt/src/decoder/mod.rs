@@ -9,10 +9,10 @@ mod stream;
 mod walker;
 
 use unspool_flow::engine::Workspace;
-use unspool_flow::{Cache, Code, GapCause, Sink};
+use unspool_flow::{Cache, Chunk, Code, GapCause, Sink};
 
 use self::stream::{Stop, Stream};
-use crate::{Chunk, Config, sync};
+use crate::{Config, sync};
 
 /// Decodes one stream of Intel PT: the trace of one processor, or of one thread.
 ///
@@ -38,7 +38,8 @@ impl Decoder {
         Decoder::for_chunk(config, 0, None)
     }
 
-    /// A decoder for the part of a stream from the offset `start` up to the chunk `next`.
+    /// A decoder for the part of a stream from the offset `start` up to the chunk `next`, which
+    /// [`Config::find_chunk`] gave.
     ///
     /// Push the bytes from `start` on until [`Decoder::is_done`]; it needs the next chunk's PSB+ too.
     pub fn for_chunk(config: Config, start: u64, next: Option<Chunk>) -> Decoder {

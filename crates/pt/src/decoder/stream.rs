@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use unspool_flow::GapCause;
 use unspool_flow::engine::Workspace;
+use unspool_flow::{Chunk, GapCause};
 
 use super::fast::{self, Refused};
 use super::scan;
 use super::walker::Walker;
 use crate::packet::Parser;
 use crate::signal::{Binder, Signal};
-use crate::{Chunk, Clock, Config, Depth, Erratum, Packet, PacketError, sync};
+use crate::{Clock, Config, Depth, Erratum, Packet, PacketError, sync};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stop {

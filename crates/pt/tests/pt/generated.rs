@@ -8,7 +8,7 @@ use unspool_flow::{
     Block, Cache, Code, CodeId, Context, Delivery, Event, EventKind, Gap, GapCause, Image, Item, Place,
     Resync, Sink, Tally, Thread, Time,
 };
-use unspool_pt::{Chunk, Config, Decoder, Depth, Errata, sync};
+use unspool_pt::{Config, Decoder, Depth, Errata, sync};
 use unspool_testkit::pt::{Scenario, Simulation};
 use unspool_testkit::random::Random;
 
@@ -167,7 +167,7 @@ fn for_each_chunk(run: &Simulation, spacing: usize, mut decode: impl FnMut(Decod
     let mut start = 0;
     loop {
         let from = (start + spacing).min(run.trace.len());
-        let next = Chunk::find(&run.trace[from..], from as u64, &run.config);
+        let next = run.config.find_chunk(&run.trace[from..], from as u64);
         decode(Decoder::for_chunk(run.config.clone(), start as u64, next), &run.trace[start..]);
         let Some(next) = next else { return };
         start = next.offset as usize;

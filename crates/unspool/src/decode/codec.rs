@@ -1,10 +1,8 @@
 //! Both trace technologies behind the same verbs, so that nothing which runs jobs tells them apart.
 
 use unspool_coresight::{self as coresight, Register};
-use unspool_flow::{Block, Cache, Code, Depth, Image, Sink, Time};
+use unspool_flow::{Cache, Chunk, Code, Depth, Sink};
 use unspool_pt as pt;
-// An offset and the time there serve CoreSight just as well.
-pub(super) use unspool_pt::Chunk;
 
 use super::stream::Stretch;
 
@@ -43,8 +41,15 @@ pub(super) enum Codec {
     CoreSight(coresight::Config),
 }
 
-/// How far after a sync point a CoreSight timestamp is looked for. The architectures put one there.
-const TIMESTAMP_REACH: usize = 4 << 10;
+/// Both technologies have the same verbs.
+macro_rules! either {
+    ($kind:ident, $value:expr, $name:ident => $call:expr) => {
+        match $value {
+            $kind::Pt($name) => $call,
+            $kind::CoreSight($name) => $call,
+        }
+    };
+}
 
 impl Codec {
     pub(super) fn protocol(&self) -> Protocol {
@@ -67,8 +72,7 @@ impl Codec {
                 if let Some(ratio) = config.timing.nominal_ratio {
                     add("nominal_ratio", ratio.to_string());
                 }
-                let errata: Vec<_> =
-                    config.errata.iter().map(|it| format!("{it:?}").to_uppercase()).collect();
+                let errata: Vec<_> = config.errata.iter().map(pt::Erratum::name).collect();
                 if !errata.is_empty() {
                     add("errata", errata.join(","));
                 }
@@ -80,13 +84,6 @@ impl Codec {
             }
         }
         settings
-    }
-
-    /// Whether a CoreSight source is set to give timestamps among its instructions.
-    pub(super) fn has_timestamps(&self) -> bool {
-        let Codec::CoreSight(config) = self else { return false };
-        config.register(Register::TRCCONFIGR) & 1 << 11 != 0
-            || config.register(Register::ETMCR) & 1 << 28 != 0
     }
 
     /// The same, made fit for one stretch and one purpose.
@@ -107,76 +104,27 @@ impl Codec {
 
     /// The first chunk that starts within `bytes`, which start at `offset`.
     pub(super) fn find_chunk(&self, bytes: &[u8], offset: u64) -> Option<Chunk> {
-        match self {
-            Codec::Pt(config) => Chunk::find(bytes, offset, config),
-            Codec::CoreSight(config) => {
-                let start = config.find_sync(bytes)?;
-                Some(Chunk::new(offset + start as u64, self.first_ticks(&bytes[start..])))
-            }
-        }
+        either!(Codec, self, config => config.find_chunk(bytes, offset))
     }
 
     /// The first time that a decoder reports from `bytes`, if that comes soon.
     pub(super) fn first_ticks(&self, bytes: &[u8]) -> Option<u64> {
-        match self {
-            Codec::Pt(config) => {
-                let chunk = Chunk::find(bytes, 0, config)?;
-                chunk.ticks.filter(|_| pt::sync::forward(bytes, 0) == Ok(chunk.offset as usize))
-            }
-            Codec::CoreSight(config) if self.has_timestamps() => {
-                let mut config = config.clone();
-                config.depth = Depth::Events;
-                let (bytes, mut first) = (&bytes[..bytes.len().min(TIMESTAMP_REACH)], FirstTime(None));
-                coresight::Decoder::new(config).push(bytes, &mut Cache::new(), &mut Image::new(), &mut first);
-                first.0
-            }
-            Codec::CoreSight(_) => None,
-        }
+        either!(Codec, self, config => config.first_ticks(bytes))
     }
 
     pub(super) fn into_decoder(self, start: u64, next: Option<Chunk>) -> Decoder {
         match self {
             Codec::Pt(config) => Decoder::Pt(Box::new(pt::Decoder::for_chunk(config, start, next))),
-            Codec::CoreSight(config) => Decoder::CoreSight(Box::new(coresight::Decoder::for_chunk(
-                config,
-                start,
-                next.map(|next| next.offset),
-            ))),
+            Codec::CoreSight(config) => {
+                Decoder::CoreSight(Box::new(coresight::Decoder::for_chunk(config, start, next)))
+            }
         }
-    }
-}
-
-struct FirstTime(Option<u64>);
-
-impl Sink for FirstTime {
-    fn block(&mut self, _: &Block) {}
-
-    fn wants_time(&self) -> bool {
-        true
-    }
-
-    fn time(&mut self, time: Time) {
-        self.0 = self.0.or(time.ticks);
-    }
-
-    fn is_full(&self) -> bool {
-        self.0.is_some()
     }
 }
 
 pub(super) enum Decoder {
     Pt(Box<pt::Decoder>),
     CoreSight(Box<coresight::Decoder>),
-}
-
-/// Both decoders have the same verbs.
-macro_rules! either {
-    ($decoder:expr, $name:ident => $call:expr) => {
-        match $decoder {
-            Decoder::Pt($name) => $call,
-            Decoder::CoreSight($name) => $call,
-        }
-    };
 }
 
 impl Decoder {
@@ -187,14 +135,14 @@ impl Decoder {
         code: &mut dyn Code,
         sink: &mut dyn Sink,
     ) -> usize {
-        either!(self, decoder => decoder.push(bytes, cache, code, sink))
+        either!(Decoder, self, decoder => decoder.push(bytes, cache, code, sink))
     }
 
     pub(super) fn is_done(&self) -> bool {
-        either!(self, decoder => decoder.is_done())
+        either!(Decoder, self, decoder => decoder.is_done())
     }
 
     pub(super) fn finish(&mut self, cache: &mut Cache, code: &mut dyn Code, sink: &mut dyn Sink) {
-        either!(self, decoder => decoder.finish(cache, code, sink));
+        either!(Decoder, self, decoder => decoder.finish(cache, code, sink));
     }
 }

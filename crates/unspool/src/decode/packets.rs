@@ -37,6 +37,11 @@ pub struct PacketEntry<'a> {
 }
 
 impl Packet {
+    /// Whether it stands for bytes that are no packet.
+    pub fn is_bad(&self) -> bool {
+        matches!(self, Packet::Bad(_)) || matches!(self, Packet::CoreSight(kind) if kind.is_bad())
+    }
+
     /// The name used in listings.
     pub fn name(&self) -> &'static str {
         match self {

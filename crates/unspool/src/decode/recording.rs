@@ -149,6 +149,11 @@ impl Recording {
         self.program.modules()
     }
 
+    /// The module with this [`Module::index`].
+    pub fn module(&self, index: usize) -> Option<Module<'_>> {
+        self.program.module(index)
+    }
+
     /// Whether any code is known of. Without, there are only events.
     pub fn has_code(&self) -> bool {
         self.kind == InputKind::PerfData || self.modules().next().is_some()

@@ -107,7 +107,7 @@ fn data_can_be_traced_with_no_instructions() {
     let trace =
         encode(&config, &[Packet::Sync, Packet::ISync(ISync::default()), data(At(4), 1), data(Next, 2)]);
     assert_eq!(transfers(&decode(&trace, &config, &words(&[]))), ["? data-access 4 1", "? data-access 8 2"]);
-    assert_eq!(config.find_sync(&trace), None);
+    assert_eq!(config.find_chunk(&trace, 0), None);
 }
 
 #[test]

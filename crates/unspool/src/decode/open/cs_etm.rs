@@ -8,6 +8,7 @@ use unspool_coresight::frames::Framing;
 use super::demux::{self, Buffer};
 use super::perf::describe;
 use super::{coresight_codec, unknown_sources};
+use crate::decode::codec::Codec;
 use crate::decode::program::{ThreadSource, View};
 use crate::decode::{Error, Options, Stream};
 use crate::input::perf::{CoreSight, Owner, PerfData, TraceUnit};
@@ -48,7 +49,7 @@ pub(super) fn streams(
                 Entry::Occupied(entry) => entry.into_mut(),
                 Entry::Vacant(entry) => entry.insert(stream(data, unit, tid, options)?),
             };
-            let has_timestamps = stream.codec.has_timestamps();
+            let has_timestamps = matches!(&stream.codec, Codec::CoreSight(config) if config.has_timestamps());
             share.append_to(stream, |stretch| {
                 describe(stretch, piece);
                 stretch.thread = stretch.thread.filter(|_| cpu == Some(unit.cpu));

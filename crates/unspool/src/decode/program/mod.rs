@@ -135,6 +135,10 @@ impl Program {
         (0..self.slots.len()).map(|index| Module::new(self, index))
     }
 
+    pub(super) fn module(&self, index: usize) -> Option<Module<'_>> {
+        (index < self.slots.len()).then(|| Module::new(self, index))
+    }
+
     pub(super) fn omissions(&self) -> Vec<String> {
         let opened =
             self.slots.iter().filter_map(|slot| Some((&slot.name, slot.binary.get()?.as_ref().ok()?)));

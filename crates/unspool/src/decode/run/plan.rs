@@ -2,7 +2,8 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use crate::decode::codec::Chunk;
+use unspool_flow::Chunk;
+
 use crate::decode::program::{ThreadSource, View};
 use crate::decode::stream::Stretch;
 use crate::decode::{Recording, Stream};

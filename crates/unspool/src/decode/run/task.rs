@@ -1,12 +1,12 @@
 //! A job in progress, which any thread can take further.
 
-use unspool_flow::{Cache, Code, Gap, Sink, Time};
+use unspool_flow::{Cache, Chunk, Code, Gap, Sink, Time};
 
 use super::filter::{Filter, Standing};
 use super::plan::Job;
 use super::summary::Findings;
 use crate::decode::Recording;
-use crate::decode::codec::{Chunk, Decoder};
+use crate::decode::codec::Decoder;
 use crate::decode::program::Memory;
 
 pub(super) struct Task<'a> {

@@ -114,7 +114,7 @@ fn a_binary_with_another_build_id_is_refused_and_its_cost_is_known() {
         open(&tree, file.at(200).trace(&sync_at(100).enable(0x1000).tnt("TTTTTTT").disable(None).build()));
     let summary = recording.count().summary;
     assert_eq!((summary.has_flow, summary.gaps.len(), summary.gaps[0].trace_bytes), (false, 1, 2));
-    let module = recording.modules().nth(summary.gaps[0].module.unwrap()).unwrap();
+    let module = recording.module(summary.gaps[0].module.unwrap()).unwrap();
     assert_eq!(module.name(), "/app");
     assert!(module.path().unwrap_err().cause.contains("has build id 0202"));
 }

@@ -35,7 +35,9 @@ fn ranges_are_opencsds_on_every_path() {
 
         let mut plain = config.clone();
         plain.depth = Depth::PlainFlow;
-        let next_sync = |&start: &usize| Some(start + 1 + config.find_sync(stream.bytes.get(start + 1..)?)?);
+        let next_sync = |&start: &usize| {
+            Some(start + 1 + config.find_chunk(stream.bytes.get(start + 1..)?, 0)?.offset as usize)
+        };
         let starts: Vec<_> = std::iter::successors(Some(0), next_sync).collect();
         let others = [stream.decode_chunks(&plain, &[0]), stream.decode_chunks(config, &starts)];
         others.iter().try_for_each(|other| {

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 
 use unspool_coresight::frames::Framing;
 use unspool_coresight::{Config, Decoder, PacketKind, Packets, Protocol};
-use unspool_flow::{Block, Cache, Event, EventKind, Gap, GapCause, Sink, Time};
+use unspool_flow::{Block, Cache, Chunk, Event, EventKind, Gap, GapCause, Sink, Time};
 
 use super::{Capture, Source, check_each_capture};
 use crate::input::snapshot::tests::Seen;
@@ -46,7 +46,7 @@ impl Stream<'_> {
         let mut code = Seen::new(self.capture.snapshot.memory(self.capture.buffer, self.source));
         let (mut cache, mut findings) = (Cache::new(), Findings::default());
         for (index, &start) in starts.iter().enumerate() {
-            let end = starts.get(index + 1).map(|&end| end as u64);
+            let end = starts.get(index + 1).map(|&end| Chunk::new(end as u64, None));
             let mut decoder = Decoder::for_chunk(config.clone(), start as u64, end);
             findings.cycles = 0;
             decoder.push(&self.bytes[start..], &mut cache, &mut code, &mut findings);
