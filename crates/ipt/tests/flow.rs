@@ -31,13 +31,13 @@ fn decode(config: Config<'_>, image: &Arc<Image>, by_block: bool) -> (Vec<(u64, 
             Ok(status) if status.at_end() => return (runs, errors),
             Ok(_) if by_block => {
                 let mut block = Block::default();
-                let status = decoder.next_block(&mut block);
+                let status = decoder.next_block(|next| block = *next);
                 runs.extend((block.count > 0).then_some((block.ip, block.last.ip, block.count.into())));
                 status
             }
             Ok(_) => {
                 let mut instruction = Instruction::default();
-                let status = decoder.next_instruction(&mut instruction);
+                let status = decoder.next_instruction(|next| instruction = *next);
                 runs.extend((instruction.class != Class::Unknown).then_some((
                     instruction.ip,
                     instruction.ip,
@@ -159,7 +159,7 @@ fn a_change_to_the_image_takes_effect_at_the_next_block() {
     while status.event_pending() {
         status = decoder.event().unwrap().1.unwrap();
     }
-    let mut count = || decoder.next_block(&mut block).map(|_| block.count);
+    let mut count = || decoder.next_block(|next| block = *next).map(|_| block.count);
     assert_eq!(count(), Ok(1));
     image.copy_from(&other);
     assert_eq!(count(), Ok(2));

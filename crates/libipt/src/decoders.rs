@@ -119,11 +119,10 @@ macro_rules! flow {
             size: usize,
         ) -> c_int {
             status(|| {
-                let (handle, out, mut item) = (given(handle)?, given(out)?, <$item>::default());
-                let status = handle.decoder.$step(&mut item);
+                let (handle, out) = (given(handle)?, given(out)?);
                 // SAFETY: the caller's structure has `size` bytes.
-                unsafe { <$layout>::write(out, size, || (&item).into()) };
-                status.map(Status::bits)
+                let write = move |item: &$item| unsafe { <$layout>::write(out, size, || item.into()) };
+                handle.decoder.$step(write).map(Status::bits)
             })
         }
 

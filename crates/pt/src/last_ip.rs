@@ -27,7 +27,7 @@ impl LastIp {
     }
 
     /// Applies a packet's address, and gives it in full unless it is suppressed.
-    #[inline]
+    #[inline(always)]
     pub fn update(&mut self, ip: Ip) -> Option<u64> {
         const LOW_48: u64 = (1 << 48) - 1;
         self.base = match ip {

@@ -132,7 +132,7 @@ impl<'a> Lister<'a> {
 
     fn instruction(&mut self) -> io::Result<unspool_ipt::Result<Status>> {
         let (offset, mut instruction) = (self.offset(), Instruction::default());
-        let status = self.decoder.next_instruction(&mut instruction);
+        let status = self.decoder.next_instruction(|next| instruction = *next);
         if instruction.class != Class::Unknown {
             (self.instructions, self.last_ip) = (self.instructions + 1, instruction.ip);
             self.show(&instruction, offset)?;
@@ -142,7 +142,7 @@ impl<'a> Lister<'a> {
 
     fn block(&mut self) -> io::Result<unspool_ipt::Result<Status>> {
         let (offset, mut block) = (self.offset(), Block::default());
-        let status = self.decoder.next_block(&mut block);
+        let status = self.decoder.next_block(|next| block = *next);
         if block.count == 0 {
             return Ok(status);
         }

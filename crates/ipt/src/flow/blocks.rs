@@ -4,34 +4,105 @@ use unspool_flow::engine::Straight;
 use unspool_pt::walk::{Fault, Goal};
 
 use super::{Block, FlowDecoder, Instruction};
+use crate::image::Run;
 use crate::step::Step;
 use crate::stream::Head;
 use crate::{Class, Error, Event, Kind, Result, Status};
 
+/// Below this, any run fits in a block.
+const MAX_COUNT_BEFORE_RUN: u16 = u16::MAX - u8::MAX as u16;
+
+impl Block {
+    #[inline(always)]
+    fn append(&mut self, run: Run, section: i32) -> Step {
+        let step = run.last();
+        self.count += u16::from(run.count);
+        (self.last.section, self.last.ip, self.last.class) = (section, step.turn.address, step.class);
+        step
+    }
+}
+
 impl FlowDecoder<'_> {
-    /// Runs one instruction. An error can come with an instruction that ran all the same.
+    /// Runs one instruction, and shows it to `give`. An error can come with an instruction that ran all the same.
     #[inline]
-    pub fn next_instruction(&mut self, instruction: &mut Instruction) -> Result<Status> {
-        *instruction = Instruction::default();
+    pub fn next_instruction(&mut self, give: impl FnOnce(&Instruction)) -> Result<Status> {
+        let mut instruction = Instruction::default();
+        let ran = self.run_instruction(&mut instruction);
+        give(&instruction);
+        ran.map(|()| self.status())
+    }
+
+    #[inline]
+    fn run_instruction(&mut self, instruction: &mut Instruction) -> Result<()> {
         self.expect_tracing()?;
         if self.state.due {
             return Err(Error::EVENT_IGNORED);
         }
         *instruction = self.blank();
         let straight = self.reader.decode(instruction)?;
-        self.retire(&straight)?;
+        self.retire(&straight)
+    }
+
+    /// Runs one block, and shows it to `give`. It is empty while an event is pending. An error can come with
+    /// instructions that ran.
+    ///
+    /// Nearly every block is made of the runs that came last time, and ends at a branch whose outcome is in hand.
+    /// That takes no call, so that all stays in registers.
+    #[inline(always)]
+    pub fn next_block(&mut self, give: impl FnOnce(&Block)) -> Result<Status> {
+        let mut block = Block { ip: self.state.walk.address, count: 0, last: self.blank() };
+        if self.has_plain_blocks
+            && self.state.enabled
+            && !self.state.due
+            && self.stream.head == Head::Branches
+        {
+            while block.count < MAX_COUNT_BEFORE_RUN
+                && let Some((run, section)) =
+                    self.reader.expected_run(self.state.walk.address, self.state.mode)
+            {
+                let step = block.append(run, section);
+                let way = self.state.walk.follow(step.turn, &mut self.stream.goal);
+                if step.needs_trace() || way.is_err() {
+                    give(&block);
+                    if way.is_err() || self.stream.goal.is_met() {
+                        return self.end_at_latest_run(way);
+                    }
+                    self.stream.took_branch();
+                    return Ok(Status::default());
+                }
+            }
+        }
+        let Block { ip, count, last: Instruction { ip: last, class, section, .. } } = block;
+        self.complete_block(ip, count, (last, class, section), give)
+    }
+
+    #[inline(never)]
+    fn end_at_latest_run(&mut self, way: std::result::Result<bool, Fault>) -> Result<Status> {
+        self.followed(self.reader.latest_run().last(), way)?;
         Ok(self.status())
     }
 
-    /// Runs one block, which is empty while an event is pending. An error can come with instructions that ran.
-    #[inline(always)]
-    pub fn next_block(&mut self, block: &mut Block) -> Result<Status> {
-        *block = Block { ip: self.state.walk.address, count: 0, last: self.blank() };
-        if !self.state.due {
+    /// Takes the parts of the block so far, since the whole would pass through memory.
+    #[inline(never)]
+    fn complete_block(
+        &mut self,
+        ip: u64,
+        count: u16,
+        (last, class, section): (u64, Class, i32),
+        give: impl FnOnce(&Block),
+    ) -> Result<Status> {
+        let mut block = Block { ip, count, last: Instruction { ip: last, class, section, ..self.blank() } };
+        let ran = self.run_block(&mut block);
+        give(&block);
+        ran.map(|()| self.status())
+    }
+
+    fn run_block(&mut self, block: &mut Block) -> Result<()> {
+        if !self.state.due && (block.count == 0 || self.reader.stays_in_section(self.state.walk.address)) {
             self.expect_tracing()?;
             while self.extend(block)? {}
         }
-        Ok(self.status())
+        Ok(())
     }
 
     #[inline(always)]
@@ -59,24 +130,17 @@ impl FlowDecoder<'_> {
         if !matches!(self.stream.head, Head::Event)
             && let Some(isa) = self.state.mode
             && let Some((run, section)) = self.reader.run(self.state.walk.address, isa)
-            && let Some(count) = block.count.checked_add(run.count.into())
+            && block.count < MAX_COUNT_BEFORE_RUN
             && (block.count == 0 || section == block.last.section)
         {
-            let step = run.last();
-            (block.count, block.last.section, block.last.ip, block.last.class) =
-                (count, section, step.turn.address, step.class);
+            let step = block.append(run, section);
             self.follow(step)?;
             return Ok(!self.ends_block(&step) && self.reader.stays_in_section(self.state.walk.address));
         }
-        // With a copy for the rare case, the block itself can stay in registers.
-        let mut copy = *block;
-        let goes_on = self.extend_by_one(&mut copy);
-        *block = copy;
-        goes_on
+        self.extend_by_one(block)
     }
 
     #[cold]
-    #[inline(never)]
     fn extend_by_one(&mut self, block: &mut Block) -> Result<bool> {
         let mut instruction = self.blank();
         let straight = self.reader.decode(&mut instruction)?;
@@ -113,12 +177,21 @@ impl FlowDecoder<'_> {
     /// Leaves an instruction that causes no event.
     #[inline(always)]
     pub(super) fn follow(&mut self, step: Step) -> Result<()> {
-        match self.state.walk.follow(step.turn, &mut self.stream.goal) {
+        let way = self.state.walk.follow(step.turn, &mut self.stream.goal);
+        self.followed(step, way)
+    }
+
+    #[inline(always)]
+    fn followed(&mut self, step: Step, way: std::result::Result<bool, Fault>) -> Result<()> {
+        match way {
             Ok(_) if !step.needs_trace() => return Ok(()),
+            Ok(_) if self.stream.goal.is_met() => {
+                self.state.walk.renew();
+                self.stream.took_branch();
+            }
             Ok(_) => self.stream.took_branch(),
             Err(fault) => self.stumble(fault, step)?,
         }
-        self.state.walk.renew();
         let options = &self.stream.config().options;
         if options.ticks {
             self.tick(if options.ticks_at_end { step.turn.end } else { step.turn.address });

@@ -56,6 +56,8 @@ pub struct FlowDecoder<'a> {
     stream: Stream<'a>,
     reader: Reader,
     state: State,
+    /// Whether no option ends blocks early or puts ticks between them.
+    has_plain_blocks: bool,
 }
 
 #[derive(Default)]
@@ -106,7 +108,14 @@ impl Program for View<'_> {
 impl<'a> FlowDecoder<'a> {
     /// A decoder that is not yet synchronised.
     pub fn new(config: Config<'a>, image: Arc<Image>) -> Self {
-        FlowDecoder { stream: Stream::new(config), reader: Reader::new(image), state: State::default() }
+        let has_plain_blocks =
+            !(config.options.ticks || config.options.end_on_call || config.options.end_on_jump);
+        FlowDecoder {
+            stream: Stream::new(config),
+            reader: Reader::new(image),
+            state: State::default(),
+            has_plain_blocks,
+        }
     }
 
     /// Moves to a PSB.

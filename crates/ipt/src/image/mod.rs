@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 pub(crate) use self::reader::Reader;
+pub(crate) use self::runs::Run;
 use self::section::Section;
 pub use self::section::{MappedFile, SectionCache};
 use crate::Result;

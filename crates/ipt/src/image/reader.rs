@@ -16,7 +16,7 @@ use crate::{Error, Instruction, Result};
 struct Window {
     first: u64,
     size: u64,
-    serial: u64,
+    space: Space,
     number: i32,
 }
 
@@ -103,7 +103,8 @@ impl Reader {
         };
         self.used[..=index].rotate_right(1);
         let Mapping { first, last, number, .. } = *self.used[0];
-        self.window = Window { first, size: last - first + 1, serial: self.used[0].serial(), number };
+        self.window =
+            Window { first, size: last - first + 1, space: Space::of(self.used[0].serial()), number };
         true
     }
 
@@ -113,8 +114,23 @@ impl Reader {
         if !self.find(address) {
             return None;
         }
-        let run = self.runs.get(address, Space::new(self.window.serial, isa)?, isa, || &self.used[0])?;
+        let run =
+            self.runs.get(address, self.window.space.usable()?.in_mode(Some(isa)), isa, || &self.used[0])?;
         Some((*run, self.window.number))
+    }
+
+    /// The same, if it is the run that came after the latest last time, and nothing has changed.
+    #[inline(always)]
+    pub(crate) fn expected_run(&mut self, address: u64, isa: Option<Isa>) -> Option<(Run, i32)> {
+        if self.version != self.image.version.load(Ordering::Relaxed) {
+            return None;
+        }
+        Some((*self.runs.guess(address, self.window.space.in_mode(isa))?, self.window.number))
+    }
+
+    /// The run that was last given.
+    pub(crate) fn latest_run(&self) -> &Run {
+        self.runs.latest()
     }
 
     /// Reads from one section or from the callback. Returns the count, and the number of the section.

@@ -2,6 +2,8 @@
 //!
 //! The engine's own decoders look up a whole path at once, so its runs can be large and scattered.
 
+use std::hint::select_unpredictable;
+
 use foldhash::HashMap;
 use unspool_flow::engine::{Exit, Needs, Workspace};
 use unspool_flow::{Block, Cache, Code, CodeId, Isa, Sink};
@@ -12,6 +14,7 @@ use crate::step::{Class, RULES, Step};
 
 /// About 32 MiB with their index. Then it all starts afresh.
 const MAX_RUNS: usize = 1 << 19;
+const TARGETS: usize = 1 << 14;
 
 #[derive(Clone, Copy)]
 #[repr(align(32))]
@@ -29,15 +32,25 @@ pub(crate) struct Run {
     exit: Exit,
 }
 
-/// A mapping in one mode.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+/// A mapping in one mode. No run is in the default, whatever its mode.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(super) struct Space(u32);
 
 impl Space {
-    /// Mappings after the first billion go uncached.
+    const MODE_BITS: u32 = 3;
+
+    /// Mappings after the first 500 million get the default, and so go uncached.
+    pub(super) fn of(serial: u64) -> Space {
+        Space((serial << Space::MODE_BITS).try_into().unwrap_or(0))
+    }
+
+    pub(super) fn usable(self) -> Option<Space> {
+        Some(self).filter(|&space| space != Space::default())
+    }
+
     #[inline(always)]
-    pub(super) fn new(serial: u64, isa: Isa) -> Option<Space> {
-        (serial << 2 | isa as u64).try_into().ok().map(Space)
+    pub(super) fn in_mode(self, isa: Option<Isa>) -> Space {
+        Space(self.0 | isa.map_or(6, |isa| isa as u32))
     }
 }
 
@@ -45,7 +58,7 @@ impl Run {
     /// Stands before the first run. No mapping has its space.
     const NONE: Run = Run {
         start: 0,
-        space: Space(0),
+        space: Space(u32::MAX),
         displacement: 0,
         next: [0; 2],
         size: 0,
@@ -58,6 +71,11 @@ impl Run {
     #[inline(always)]
     fn end(&self) -> u64 {
         self.start.wrapping_add(self.size.into())
+    }
+
+    #[inline(always)]
+    fn is_computed(&self) -> bool {
+        matches!(self.exit.needs, Needs::Target | Needs::OutcomeOrTarget)
     }
 
     #[inline(always)]
@@ -75,6 +93,8 @@ pub(super) struct Runs {
     runs: Vec<Run>,
     index: HashMap<(u64, Space), u32>,
     latest: usize,
+    /// By a hash of its address, the run that a return or an indirect branch last led to. They are only guesses.
+    targets: Box<[u32; TARGETS]>,
     cache: Cache,
     family: CodeId,
 }
@@ -82,11 +102,12 @@ pub(super) struct Runs {
 impl Runs {
     pub(super) fn new() -> Runs {
         let (index, cache) = Default::default();
-        Runs { runs: vec![Run::NONE], index, latest: 0, cache, family: CodeId::unique() }
+        let targets = Box::new([0; TARGETS]);
+        Runs { runs: vec![Run::NONE], index, latest: 0, targets, cache, family: CodeId::unique() }
     }
 
     /// The run at an address, unless the instruction there is bad or not all in the mapping.
-    #[inline(always)]
+    #[inline]
     pub(super) fn get<'m>(
         &mut self,
         address: u64,
@@ -94,26 +115,39 @@ impl Runs {
         isa: Isa,
         mapping: impl FnOnce() -> &'m Mapping,
     ) -> Option<&Run> {
-        let previous = &self.runs[self.latest];
-        let way = usize::from(address != previous.end());
-        let guess = previous.next[way] as usize;
-        let is_right = self.runs[guess].start == address && self.runs[guess].space == space;
-        self.latest = if is_right { guess } else { self.look_up(way, address, space, isa, mapping())? };
-        self.runs.get(self.latest)
+        if self.guess(address, space).is_none() {
+            self.latest = self.look_up(address, space, isa, mapping())?;
+        }
+        Some(self.latest())
+    }
+
+    /// The same, if that came after the latest run last time.
+    #[inline(always)]
+    pub(super) fn guess(&mut self, address: u64, space: Space) -> Option<&Run> {
+        let guess = *self.guess_for(address)? as usize;
+        let run = self.runs.get(guess).filter(|run| run.start == address && run.space == space)?;
+        self.latest = guess;
+        Some(run)
+    }
+
+    /// Where the guess is kept for the run at `address` after the latest.
+    #[inline(always)]
+    fn guess_for(&mut self, address: u64) -> Option<&mut u32> {
+        let previous = self.runs.get_mut(self.latest)?;
+        let (is_computed, way) = (previous.is_computed(), usize::from(address != previous.end()));
+        let by_address = &mut self.targets[(address ^ address >> 14) as usize % TARGETS];
+        Some(select_unpredictable(is_computed, by_address, &mut previous.next[way]))
+    }
+
+    pub(super) fn latest(&self) -> &Run {
+        &self.runs[self.latest]
     }
 
     #[inline(never)]
-    fn look_up(
-        &mut self,
-        way: usize,
-        address: u64,
-        space: Space,
-        isa: Isa,
-        mapping: &Mapping,
-    ) -> Option<usize> {
+    fn look_up(&mut self, address: u64, space: Space, isa: Isa, mapping: &Mapping) -> Option<usize> {
         let known = self.index.get(&(address, space)).copied();
         let index = known.or_else(|| self.learn(address, space, isa, mapping))?;
-        self.runs[self.latest].next[way] = index;
+        *self.guess_for(address)? = index;
         Some(index as usize)
     }
 
