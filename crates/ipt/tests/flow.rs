@@ -86,6 +86,21 @@ fn both_decoders_give_what_ran() {
 }
 
 #[test]
+fn blocks_cached_from_a_mapped_file_equal_those_read_through_a_callback() {
+    for seed in 0..60 {
+        let simulation = Scenario::random(seed).run();
+        let ((mapped, _file), read) = (image(&simulation.code, simulation.address), Image::new(None));
+        let (code, start) = (simulation.code, simulation.address);
+        read.set_callback(Some(Arc::new(move |mut buffer, _, address| {
+            let rest = code.get(address.wrapping_sub(start) as usize..).ok_or(Error::NO_MAP)?;
+            Ok(buffer.write(rest).unwrap())
+        })));
+        let config = Config { trace: &simulation.trace, ..Config::default() };
+        assert_eq!(decode(config.clone(), &mapped, true), decode(config, &read, true), "seed {seed}");
+    }
+}
+
+#[test]
 fn damage_never_panics_or_hangs_and_both_decoders_agree() {
     for seed in 0..200 {
         let (mut simulation, mut random) = (Scenario::random(seed).run(), Random::new(seed));
