@@ -191,3 +191,47 @@ fn resynchronising_gets_past_a_ptwrite_in_missing_code() {
     let decoded = decode(Config { trace: &trace, ..Config::default() }, &image, true);
     assert_eq!(decoded, (vec![(0x1000, 0x1000, 1)], vec![Error::NO_MAP; 2]));
 }
+
+#[test]
+fn an_event_that_no_caller_sees_is_evidence_for_a_round_of_a_loop() {
+    // sti; nop; cli; jmp 0x1000
+    let ((image, _file), mut trace) = (image(&[0xfb, 0x90, 0xfa, 0xeb, 0xfb], 0x1000), TraceBuilder::new());
+    trace.sync(Some(0x1000));
+    for (interrupts, address) in [(true, 0x1000), (false, 0x1002)].repeat(4) {
+        trace.packet(Packet::ModeExec { cs_l: true, cs_d: false, interrupts }).fup(address);
+    }
+    let config = Config { trace: &trace.fup(0x1003).disable(None).build(), ..Config::default() };
+    assert_eq!(
+        [false, true].map(|by_block| totals(config.clone(), &image, by_block)),
+        [(15, vec![]), (15, vec![])]
+    );
+}
+
+#[test]
+fn looking_for_an_abort_ends_in_endless_straight_code() {
+    let image = Image::new(None);
+    image.set_callback(Some(Arc::new(|mut buffer, _, _| Ok(buffer.write(&[0x90]).unwrap()))));
+    let abort = Packet::ModeTsx { in_transaction: false, abort: true };
+    let trace = TraceBuilder::new().sync(Some(0x1000)).packet(abort).fup(0x10).disable(None).build();
+    let config =
+        Config { trace: &trace, errata: Errata::default().with(Erratum::Bdm64), ..Config::default() };
+    assert_eq!(totals(config, &image, false), (0, vec![]));
+}
+
+#[test]
+fn resynchronising_does_not_repeat_the_instruction_of_a_pending_event() {
+    // ptwrite eax; jmp rax
+    let (image, _file) = image(&[0xf3, 0x0f, 0xae, 0xe0, 0xff, 0xe0], 0x1000);
+    let ptw = Packet::Ptw { payload: 1, wide: false, fup: true };
+    let trace = TraceBuilder::new().sync(Some(0x1000)).packet(ptw).fup(0x1000).tip(0x1004).tip(0).build();
+    let mut decoder = FlowDecoder::new(Config { trace: &trace, ..Config::default() }, image);
+    let (mut status, mut ran) = (decoder.sync(Seek::Forward).unwrap(), Vec::new());
+    for _ in 0..2 {
+        while status.event_pending() {
+            status = decoder.event().unwrap().1.unwrap();
+        }
+        decoder.next_instruction(|instruction| ran.push(instruction.ip)).unwrap();
+        status = decoder.resync().unwrap_or_default();
+    }
+    assert_eq!(ran, [0x1000, 0x1004]);
+}

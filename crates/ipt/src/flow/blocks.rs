@@ -185,10 +185,6 @@ impl FlowDecoder<'_> {
     fn followed(&mut self, step: Step, way: std::result::Result<bool, Fault>) -> Result<()> {
         match way {
             Ok(_) if !step.needs_trace() => return Ok(()),
-            Ok(_) if self.stream.goal.is_met() => {
-                self.state.walk.renew();
-                self.stream.took_branch();
-            }
             Ok(_) => self.stream.took_branch(),
             Err(fault) => self.stumble(fault, step)?,
         }

@@ -18,7 +18,6 @@ impl FlowDecoder<'_> {
             None => {
                 let mut event = self.stream.peek()?;
                 self.apply(&mut event)?;
-                self.state.walk.renew();
                 self.stream.advance();
                 event
             }

@@ -11,7 +11,6 @@ impl FlowDecoder<'_> {
         let state = &mut self.state;
         state.walk.returns.clear();
         state.walk.enter(state.walk.address);
-        state.walk.renew();
         (state.tick, state.due) = (None, false);
         self.find_address()?;
         Ok(self.status())
@@ -57,10 +56,14 @@ impl FlowDecoder<'_> {
         Ok(())
     }
 
-    /// The address of the next event, unless flow has been there and failed to run the instructions that it follows.
+    /// The address of the next event, unless the instruction there causes it and has run, or has failed to.
     fn place_to_resume(&self, event: &Event) -> Option<u64> {
         let goal = self.stream.goal;
-        let place = if goal.is_met() { event.place() } else { goal.address() };
-        place.filter(|&place| !(goal.follows_instruction() && place == self.state.walk.address))
+        match goal.is_met() {
+            true => event.place().filter(|_| !event.goal().follows_instruction()),
+            false => goal
+                .address()
+                .filter(|&place| !(goal.follows_instruction() && place == self.state.walk.address)),
+        }
     }
 }

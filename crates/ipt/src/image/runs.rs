@@ -37,6 +37,7 @@ pub(crate) struct Run {
 pub(super) struct Space(u32);
 
 impl Space {
+    /// One more than a mode needs, so that no space has all bits set.
     const MODE_BITS: u32 = 3;
 
     /// Mappings after the first 500 million get the default, and so go uncached.
@@ -50,7 +51,13 @@ impl Space {
 
     #[inline(always)]
     pub(super) fn in_mode(self, isa: Option<Isa>) -> Space {
-        Space(self.0 | isa.map_or(6, |isa| isa as u32))
+        let mode = match isa {
+            Some(Isa::X86_16) => 1,
+            Some(Isa::X86_32) => 2,
+            Some(Isa::X86_64) => 3,
+            _ => 0,
+        };
+        Space(self.0 | mode)
     }
 }
 
@@ -83,7 +90,7 @@ impl Run {
         let end = self.end();
         let (address, successor) =
             (end.wrapping_sub(self.last_size.into()), end.wrapping_add_signed(self.displacement.into()));
-        let turn = Turn { address, end, successor, exit: self.exit, is_midway: false };
+        let turn = Turn { address, end, successor, exit: self.exit, count: self.count };
         Step { turn, class: self.class }
     }
 }

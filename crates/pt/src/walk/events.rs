@@ -11,8 +11,8 @@ impl Walk {
     /// Meets `goal` if that takes no further instruction. Call it before each [`Walk::run`].
     #[inline]
     pub fn settle(&mut self, goal: &mut Goal, program: &mut impl Program) {
-        let is_evidence = matches!(goal, Goal::Outcomes(_) | Goal::Target(_));
-        if !is_evidence || self.cause.is_some() && !goal.is_met() {
+        let needs_branch = matches!(goal, Goal::Outcomes(_) | Goal::Target(_));
+        if !goal.is_met() && (!needs_branch || self.cause.is_some()) {
             self.settle_event(goal, program);
         }
     }
@@ -22,7 +22,7 @@ impl Walk {
             // An event with no place of its own can stand between the event of a branch and its TIP.
             let is_placeless = matches!(goal, Goal::Event(Anchor::Here | Anchor::Before(None, _)));
             if cause.claims(*goal, program) || is_placeless && !cause.is_left {
-                return *goal = Goal::MET;
+                return self.meet(goal);
             } else if !cause.is_left {
                 return;
             }
@@ -37,9 +37,10 @@ impl Walk {
             }
         }
         match *anchor {
-            Anchor::Here => *goal = Goal::MET,
+            Anchor::Here => self.meet(goal),
             Anchor::Before(None, count) if self.since_anchor >= count.into() => {
-                (*goal, self.since_anchor) = (Goal::MET, 0);
+                self.since_anchor = 0;
+                self.meet(goal);
             }
             _ => {}
         }
@@ -83,7 +84,9 @@ impl Walk {
         let disables = matches!(goal, Goal::Disable(_));
         if let Some(block) = count.filter(|&count| count < all).and_then(|count| straight.prefix(count)) {
             (self.address, self.since_anchor) = (block.end(), self.since_anchor + block.instruction_count());
-            *goal = if disables { Goal::MET } else { *goal };
+            if disables {
+                self.meet(goal);
+            }
             return Ok(Some(block));
         }
         self.since_anchor += all;
@@ -93,15 +96,20 @@ impl Walk {
                 // What stops tracing is never left, so a call out of the traced range pushes nothing.
                 cause.is_left = !disables && straight.exit.needs == Needs::Nothing;
                 self.address = if cause.is_left { straight.successor(true) } else { straight.block.last() };
-                (self.cause, *goal) = (Some(cause), Goal::MET);
+                self.cause = Some(cause);
+                self.meet(goal);
                 return Ok(cause.is_left.then(|| straight.executed(true, Some(self.address))));
             }
+        }
+        // A count is evidence for each round of a loop, and is itself a bound.
+        if matches!(goal, Goal::Event(Anchor::Before(None, _))) {
+            self.renew_guard();
         }
         let taken = self.follow(straight.into(), goal)?;
         Ok(Some(straight.executed(taken, Some(self.address))))
     }
 
-    /// The straight run whose last instruction caused the latest event, if nothing has run since.
+    /// The straight run whose last instruction caused the latest event, until a goal comes that it does not meet.
     pub fn cause(&self) -> Option<&Straight> {
         self.cause.as_ref().map(|cause| &cause.straight)
     }

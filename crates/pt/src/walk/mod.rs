@@ -12,8 +12,8 @@ mod rules;
 
 use std::hint::select_unpredictable;
 
+use unspool_flow::Block;
 use unspool_flow::engine::{Exit, Needs, ReturnStack, Straight, WalkGuard};
-use unspool_flow::{Block, Effect};
 
 use self::cause::Cause;
 pub use self::goal::Goal;
@@ -43,16 +43,16 @@ pub struct Turn {
     pub successor: u64,
     /// What the trace must say of it.
     pub exit: Exit,
-    /// Whether it was taken from the middle of a run, so that it does not count towards [`Fault::EndlessWalk`].
-    pub is_midway: bool,
+    /// How many instructions ran, with it.
+    pub count: u8,
 }
 
 impl From<&Straight> for Turn {
     #[inline]
     fn from(straight: &Straight) -> Turn {
-        let Straight { block, effect, exit, .. } = *straight;
-        let is_midway = effect == Effect::None && block.instruction_count() < Block::MAX_INSTRUCTIONS;
-        Turn { address: block.last(), end: block.end(), successor: straight.successor(true), exit, is_midway }
+        let Straight { block, exit, .. } = *straight;
+        let count = block.instruction_count() as u8;
+        Turn { address: block.last(), end: block.end(), successor: straight.successor(true), exit, count }
     }
 }
 
@@ -80,7 +80,10 @@ pub struct Walk {
     pub address: u64,
     /// The calls that are open.
     pub returns: ReturnStack,
+    /// Bounds the way to each goal.
     guard: WalkGuard,
+    /// Instructions in a straight line that the guard has not counted.
+    unguarded: u8,
     /// Instructions since the place that a TRIG counts from.
     since_anchor: usize,
     /// The last instruction, if it has caused an event.
@@ -92,12 +95,7 @@ impl Walk {
     #[inline]
     pub fn enter(&mut self, address: u64) {
         (self.address, self.since_anchor, self.cause) = (address, 0, None);
-    }
-
-    /// Says that a new goal is in hand, which allows a new walk of the longest length.
-    #[inline(always)]
-    pub fn renew(&mut self) {
-        self.guard = WalkGuard::new();
+        self.renew_guard();
     }
 
     /// Leaves an instruction that has run and causes no event, by as much of `goal` as that takes. Returns whether
@@ -109,17 +107,15 @@ impl Walk {
         if turn.exit.needs == Needs::Outcome {
             let Goal::Outcomes(outcomes) = goal else { return Err(Fault::Mismatch) };
             let taken = outcomes.pop() == Some(true);
-            self.pass_evidence(select_unpredictable(taken, turn.successor, turn.end));
+            self.pass_evidence(select_unpredictable(taken, turn.successor, turn.end), goal);
             return Ok(taken);
         }
         if turn.exit.needs == Needs::Nothing {
-            if !turn.is_midway {
-                self.guard.enter(turn.address).map_err(|_| Fault::EndlessWalk)?;
-            }
+            self.check_length(turn)?;
             self.address = turn.successor;
         } else {
             let to = self.computed_target(turn.exit.needs == Needs::OutcomeOrTarget, goal)?;
-            self.pass_evidence(to);
+            self.pass_evidence(to, goal);
         }
         if turn.exit.pushes {
             self.returns.push(turn.end);
@@ -147,9 +143,31 @@ impl Walk {
         }
     }
 
+    /// The guard counts each jump and each blockful of instructions, however finely the caller cuts the code.
     #[inline(always)]
-    fn pass_evidence(&mut self, to: u64) {
-        (self.address, self.since_anchor) = (to, 0);
-        self.guard.restart();
+    fn check_length(&mut self, turn: Turn) -> Result<(), Fault> {
+        const BLOCKFUL: u8 = Block::MAX_INSTRUCTIONS as u8;
+        let (jumps, unguarded) = (turn.successor != turn.end, self.unguarded + turn.count);
+        self.unguarded = if jumps { 0 } else { unguarded % BLOCKFUL };
+        if jumps || unguarded >= BLOCKFUL {
+            self.guard.enter(turn.address).map_err(|_| Fault::EndlessWalk)?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn pass_evidence(&mut self, to: u64, goal: &Goal) {
+        (self.address, self.since_anchor, self.unguarded) = (to, 0, 0);
+        if goal.is_met() { self.renew_guard() } else { self.guard.restart() }
+    }
+
+    fn meet(&mut self, goal: &mut Goal) {
+        *goal = Goal::MET;
+        self.renew_guard();
+    }
+
+    #[inline(always)]
+    fn renew_guard(&mut self) {
+        (self.guard, self.unguarded) = (WalkGuard::new(), 0);
     }
 }

@@ -184,3 +184,10 @@ fn an_instruction_with_an_event_can_be_the_last_of_the_traced_range() {
     // Page tables that stop tracing get no PIP, so this TIP.PGD is the system call's.
     assert_eq!(flow(switch, trace().packet(pip).disable(None)), "10 [page-table@13] 13 14 [disable@14]");
 }
+
+#[test]
+fn a_trigger_counts_round_a_loop_that_leaves_no_trace() {
+    let trigger = Trig { sources: 1, instructions: Some(7), multiple: false, fup: false };
+    let found = flow("90 ebfd", trace().packet(trigger).fup(0x11).disable(None));
+    assert_eq!(found, "10 11 10 11 10 11 10 [trigger@11] [disable@11]");
+}

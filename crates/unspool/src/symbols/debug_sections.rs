@@ -47,6 +47,10 @@ impl DebugSections {
             }
             let section = file.section_by_name(id.name())?;
             let (place, stored) = (section.compressed_file_range().ok()?, section.compressed_data().ok()?);
+            // An empty section can state any offset.
+            if stored.data.is_empty() {
+                return None;
+            }
             let addresses = addresses.filter(|_| section.relocations().next().is_some());
             let limit = match place.format {
                 CompressionFormat::None if addresses.is_none() => {

@@ -115,7 +115,6 @@ impl Walker {
     #[inline]
     pub(super) fn signal(&mut self, offset: u64, signal: Signal, workspace: &mut Workspace<'_>) {
         self.offset = offset;
-        self.walk.renew();
         if !self.deferred.is_empty() && !matches!(signal, Signal::Target(_) | Signal::Note(..)) {
             self.abandon_deferral(signal != Signal::Overflow, workspace);
         }
@@ -139,7 +138,6 @@ impl Walker {
     /// Ends all that precedes the PSB at `offset`. What follows depends on nothing from before.
     pub(super) fn reach_sync(&mut self, offset: u64, status: &Status, workspace: &mut Workspace<'_>) {
         self.offset = offset;
-        self.walk.renew();
         if !self.deferred.is_empty() {
             self.abandon_deferral(true, workspace);
         }

@@ -115,3 +115,12 @@ fn a_section_is_not_expanded_past_its_stated_size() {
         (0, false)
     );
 }
+
+#[test]
+fn an_empty_section_beyond_the_file_costs_no_lines() {
+    let mut bytes = std::fs::read(sample_path("x86-64")).unwrap();
+    let index = object::File::parse(&*bytes).unwrap().section_by_name(".debug_aranges").unwrap().index().0;
+    let header = u64::from_le_bytes(*bytes[40..].first_chunk().unwrap()) as usize + 64 * index;
+    bytes[header + 24..][..16].copy_from_slice(&words(&[1 << 30, 0, 0, 0]));
+    assert_eq!(Tree::new().app(bytes).line_rows().len(), samples()[0].line_rows().len());
+}
