@@ -93,21 +93,25 @@ impl Event {
 
     /// What it asks of flow.
     pub(crate) fn goal(&self) -> Goal {
-        Goal::Event(match (self.kind, self.ip) {
-            (Kind::Tnt { bits, count }, _) => return Goal::Outcomes(Outcomes::new(bits, count.into())),
-            (Kind::Tip, to) => return Goal::Target(to),
-            (Kind::Disabled, to) => return Goal::Disable(to),
-            (Kind::AsyncDisabled { at }, to) => return Goal::Suspend { at, to },
-            (Kind::Tsx { aborted: true, .. }, Some(ip)) => return Goal::Abort(ip),
-            (Kind::Paging { asynchronous: false, .. }, _) => Anchor::Marked(Marker::PageTable, None),
-            (Kind::Vmcs { asynchronous: false, .. }, _) => Anchor::Marked(Marker::VirtualMachine, None),
-            (Kind::PtWrite { .. }, ip) => Anchor::Marked(Marker::SoftwareWrite, ip),
-            (Kind::Trigger { instructions: Some(count), .. }, ip) => Anchor::Before(ip, count),
-            (Kind::Other(EventKind::ControlFlow { cause, .. }), ip) if is_far_branch(cause) => {
-                Anchor::FarBranch(ip)
+        match (self.kind, self.ip) {
+            (Kind::Tnt { bits, count }, _) => Goal::Outcomes(Outcomes::new(bits, count.into())),
+            (Kind::Tip, to) => Goal::Target(to),
+            (Kind::Disabled, to) => Goal::Disable(to),
+            (Kind::AsyncDisabled { at }, to) => Goal::Suspend { at, to },
+            (Kind::Tsx { aborted: true, .. }, Some(ip)) => Goal::Abort(ip),
+            (Kind::Paging { asynchronous: false, .. }, _) => {
+                Goal::Event(Anchor::Marked(Marker::PageTable, None))
             }
-            _ => self.place().map_or(Anchor::Here, |place| Anchor::Before(Some(place), 0)),
-        })
+            (Kind::Vmcs { asynchronous: false, .. }, _) => {
+                Goal::Event(Anchor::Marked(Marker::VirtualMachine, None))
+            }
+            (Kind::PtWrite { .. }, ip) => Goal::Event(Anchor::Marked(Marker::SoftwareWrite, ip)),
+            (Kind::Trigger { instructions: Some(count), .. }, ip) => Goal::Event(Anchor::Before(ip, count)),
+            (Kind::Other(EventKind::ControlFlow { cause, .. }), ip) if is_far_branch(cause) => {
+                Goal::Event(Anchor::FarBranch(ip))
+            }
+            _ => self.place().map_or(Goal::Event(Anchor::Here), Goal::before),
+        }
     }
 
     /// The address that flow must reach for this to happen, if the trace gives one.

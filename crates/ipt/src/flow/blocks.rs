@@ -47,7 +47,7 @@ impl FlowDecoder<'_> {
     /// instructions that ran.
     ///
     /// Nearly every block is made of the runs that came last time, and ends at a branch whose outcome is in hand.
-    /// That takes no call, so that all stays in registers.
+    /// That takes no call.
     #[inline(always)]
     pub fn next_block(&mut self, give: impl FnOnce(&Block)) -> Result<Status> {
         let mut block = Block { ip: self.state.walk.address, count: 0, last: self.blank() };

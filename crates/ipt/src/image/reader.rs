@@ -78,11 +78,16 @@ impl Reader {
         address.wrapping_sub(self.window.first) < self.window.size
     }
 
+    /// Whether the image and the address space are as they were at the last search.
+    #[inline(always)]
+    fn is_current(&self) -> bool {
+        self.version == self.image.version.load(Ordering::Relaxed)
+    }
+
     /// Makes the mapping at `address` the last used, if there is one.
     #[inline(always)]
     fn find(&mut self, address: u64) -> bool {
-        let unchanged = self.version == self.image.version.load(Ordering::Relaxed);
-        unchanged && self.stays_in_section(address) || self.search(address)
+        self.is_current() && self.stays_in_section(address) || self.search(address)
     }
 
     #[inline(never)]
@@ -122,7 +127,7 @@ impl Reader {
     /// The same, if it is the run that came after the latest last time, and nothing has changed.
     #[inline(always)]
     pub(crate) fn expected_run(&mut self, address: u64, isa: Option<Isa>) -> Option<(Run, i32)> {
-        if self.version != self.image.version.load(Ordering::Relaxed) {
+        if !self.is_current() {
             return None;
         }
         Some((*self.runs.guess(address, self.window.space.in_mode(isa))?, self.window.number))

@@ -163,10 +163,9 @@ impl Runs {
         let code = &mut MappedCode { mapping, id: self.family.with_version(mapping.serial()) };
         let mut workspace = Workspace { cache: &mut self.cache, code, sink: &mut NoSink };
         let straight = workspace.straight_at(start, isa, &RULES).ok()?;
-        let Step { turn: Turn { address, end, successor, exit, .. }, class } = (&straight).into();
+        let Step { turn: Turn { address, end, successor, exit, count }, class } = (&straight).into();
         let displacement = (successor.wrapping_sub(end) as i64).try_into().ok()?;
         let (size, last_size) = (end.wrapping_sub(start) as u16, end.wrapping_sub(address) as u8);
-        let count = straight.block.instruction_count() as u8;
         if self.runs.len() == MAX_RUNS {
             (self.runs, self.index, self.latest) = (vec![Run::NONE], HashMap::default(), 0);
         }

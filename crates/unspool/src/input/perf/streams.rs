@@ -126,7 +126,8 @@ pub(super) fn assemble(
     aux: Vec<Aux>,
     warnings: &mut Vec<Warning>,
 ) -> Result<Vec<Stream>, Error> {
-    if buffers.iter().map(|buffer| buffer.origin.owner(true)).collect::<HashSet<_>>().len() > MAX_STREAMS {
+    let owners = || buffers.iter().map(|buffer| buffer.origin.owner(true)).collect::<HashSet<_>>().len();
+    if buffers.len() > MAX_STREAMS && owners() > MAX_STREAMS {
         return Err(Error::TooManyStreams);
     }
     let losses = aux.iter().filter(|aux| aux.has(Aux::TRUNCATED)).count();
