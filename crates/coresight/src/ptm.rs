@@ -2,16 +2,17 @@
 //!
 //! Its packets are those of [`etm3`](crate::etm3).
 
-use unspool_flow::engine::{Batch, Outcomes, Workspace};
+use unspool_flow::engine::Workspace;
 
-use crate::etm3::{Flow, Packet, Parser, outcomes};
+use crate::etm3::{Flow, Packet, outcomes};
 use crate::packet_loop::PacketDecoder;
 use crate::parse::Parsed;
-use crate::walker::{BatchReader, ChunkRange, Followed, Walker, Waypoints};
+use crate::walker::{ChunkRange, Inference, MAX_TOKENS, Token, Walker, Waypoints};
 use crate::{Config, Register};
 
 pub(crate) struct Decoder {
     flow: Flow,
+    tokens: Vec<Token>,
 }
 
 impl Decoder {
@@ -23,31 +24,11 @@ impl Decoder {
             return_stack: config.field(Register::ETMCR, 29, 1) != 0,
             ..Waypoints::default()
         };
-        Decoder { flow: Flow::new(config, waypoints, range) }
-    }
-
-    /// Acts on a packet, but not on its first `done` atoms, and returns how many of those it did not have.
-    fn resume(&mut self, packet: Packet, len: usize, done: usize, workspace: &mut Workspace<'_>) -> usize {
-        let (bits, count) = match atoms(packet) {
-            Some(atoms) if self.flow.is_synced() => atoms,
-            _ => (0, 0),
-        };
-        let walker = &mut self.flow.walker;
-        outcomes(bits, count).skip(done).for_each(|taken| walker.atom(taken, workspace));
-        match packet {
-            // No target is to come, so an indirect branch went where the return stack says.
-            Packet::Atoms { .. } => walker.infer_target(workspace),
-            Packet::WaypointUpdate(Some(last)) => walker.walk_through(last.address.into(), workspace),
-            _ => {}
-        }
-        self.flow.count_cycles(packet, workspace);
-        self.flow.apply(packet, len, workspace);
-        done.saturating_sub(count.into())
+        Decoder { flow: Flow::new(config, waypoints, range), tokens: Vec::new() }
     }
 }
 
 /// The atoms that a packet has or implies.
-#[inline]
 fn atoms(packet: Packet) -> Option<(u16, u8)> {
     match packet {
         Packet::Atoms { bits, count, .. } => Some((bits, count)),
@@ -64,29 +45,55 @@ impl PacketDecoder for Decoder {
     }
 
     fn packet(&mut self, packet: Packet, offset: u64, len: usize, workspace: &mut Workspace<'_>) {
-        self.flow.walker.offset = offset;
-        self.resume(packet, len, 0, workspace);
+        let (bits, count) = atoms(packet).filter(|_| self.flow.is_synced()).unwrap_or_default();
+        let walker = &mut self.flow.walker;
+        walker.offset = offset;
+        outcomes(bits, count).for_each(|taken| walker.atom(taken, workspace));
+        match packet {
+            // No target is to come, so an indirect branch went where the return stack says.
+            Packet::Atoms { .. } => walker.infer_target(workspace),
+            Packet::WaypointUpdate(Some(last)) => walker.walk_through(last.address.into(), workspace),
+            _ => {}
+        }
+        self.flow.count_cycles(packet, workspace);
+        self.flow.apply(packet, len, workspace);
     }
 
     fn fast_path(&mut self, bytes: &[u8], offset: u64, workspace: &mut Workspace<'_>) -> usize {
-        if self.flow.options.cycle_accurate || !self.flow.can_follow() {
+        if !self.flow.takes_tokens() {
             return 0;
         }
-        let here = (self.flow.parser, 0);
-        let mut batches = FlowPackets { bytes, start: here, end: here, count: 0 };
-        let followed = self.flow.walker.follow(&mut batches, workspace);
-        let (parser, mut position) = batches.start;
-        self.flow.parser = parser;
-        if let Followed::AllBut(left) = followed {
-            let mut done = (batches.count - left) as usize;
-            while position < batches.end.1
-                && let Parsed::Packet(packet, len) = self.parse(&bytes[position..])
-            {
-                self.flow.walker.offset = offset + position as u64;
-                done = self.resume(packet, len, done, workspace);
-                position += len;
+        let Flow { parser, walker, .. } = &mut self.flow;
+        let wants_time = workspace.sink.wants_time();
+        let (mut position, mut untimed_cycles) = (0, 0);
+        self.tokens.clear();
+        while self.tokens.len() < MAX_TOKENS {
+            let (rest, offset) = (&bytes[position..], offset + position as u64);
+            let mut token =
+                if let Some((Packet::Atoms { bits, count, cycles }, len)) = parser.plain_atoms(rest) {
+                    position += len;
+                    Token { offset, bits: bits.into(), count: count.into(), cycles, target: None }
+                } else if let Some(branch) = parser.plain_branch(rest) {
+                    position += parser.take_branch(branch);
+                    Token {
+                        offset,
+                        bits: 1,
+                        count: 1,
+                        cycles: branch.cycles,
+                        target: Some(branch.pointer.into()),
+                    }
+                } else {
+                    break;
+                };
+            if !wants_time || token.cycles == Some(0) {
+                untimed_cycles += u64::from(token.cycles.take().unwrap_or(0));
             }
+            self.tokens.push(token);
         }
+        if untimed_cycles > 0 {
+            walker.cycles(untimed_cycles, workspace);
+        }
+        walker.take_tokens(&self.tokens, Inference::AtEndOfPacket, workspace);
         position
     }
 
@@ -96,55 +103,11 @@ impl PacketDecoder for Decoder {
 
     fn renew(&mut self, config: &Config, range: ChunkRange) {
         let old = std::mem::replace(self, Decoder::new(config, range));
+        self.tokens = old.tokens;
         self.flow.walker.reuse(old.flow.walker);
     }
 
     fn walker(&self) -> &Walker {
         &self.flow.walker
-    }
-}
-
-/// Reads atoms and plain branches as batches.
-struct FlowPackets<'a> {
-    bytes: &'a [u8],
-    /// The parser and its position before and after the batch that was peeked last.
-    start: (Parser, usize),
-    end: (Parser, usize),
-    /// How many outcomes that batch has.
-    count: u32,
-}
-
-impl FlowPackets<'_> {
-    /// Leaves room for the five atoms that one more packet can have.
-    const LONG_ENOUGH: u32 = Outcomes::CAPACITY - 5;
-}
-
-impl BatchReader for FlowPackets<'_> {
-    type Outcomes = Outcomes;
-
-    #[inline]
-    fn peek(&mut self) -> Option<Batch> {
-        let mut batch = Batch { outcomes: Outcomes::EMPTY, target: None };
-        self.end = self.start;
-        while batch.target.is_none() && batch.outcomes.len() < Self::LONG_ENOUGH {
-            let (mut parser, position) = self.end;
-            let Parsed::Packet(packet, len) = parser.parse(&self.bytes[position..]) else { break };
-            match packet {
-                Packet::Atoms { bits, count, .. } => batch.outcomes.append(bits.into(), count.into()),
-                Packet::Branch { target: Some(target), change: None, .. } if target.pointer().is_some() => {
-                    batch.outcomes.append(1, 1);
-                    batch.target = target.pointer();
-                }
-                _ => break,
-            }
-            self.end = (parser, position + len);
-        }
-        self.count = batch.outcomes.len();
-        (self.count > 0).then_some(batch)
-    }
-
-    #[inline]
-    fn advance(&mut self) {
-        self.start = self.end;
     }
 }

@@ -4,12 +4,15 @@
 use unspool_flow::engine::Workspace;
 
 use super::data::Transfers;
+use super::outline::Outline;
+use super::p_header::PHeader;
+use super::tokeniser::{Progress, Tokeniser};
 use super::{Change, Flow, ISync, Location, Packet, SyncReason, outcomes};
 use crate::Config;
 use crate::Register::ETMIDR;
 use crate::packet_loop::PacketDecoder;
 use crate::parse::Parsed;
-use crate::walker::{ChunkRange, Walker, Waypoints};
+use crate::walker::{ChunkRange, Inference, Token, Walker, Waypoints};
 
 /// More than the transfers of any instruction. Packets that only count cycles are merged.
 const MAX_WAITING: usize = 64;
@@ -21,13 +24,26 @@ pub(crate) struct Decoder {
     held: Option<(u64, bool)>,
     /// The packets that came after it, with their offsets and lengths.
     waiting: Vec<(u64, Packet, usize)>,
+    /// Whether an atom means no more than that an instruction ran.
+    has_plain_atoms: bool,
+    tokens: Vec<Token>,
+    outline: Outline,
 }
 
 impl Decoder {
     pub(crate) fn new(config: &Config, range: ChunkRange) -> Decoder {
         let splits_t32 = config.register(ETMIDR) != 0 && config.field(ETMIDR, 18, 1) == 0;
-        let flow = Flow::new(config, Waypoints { splits_t32, ..Waypoints::default() }, range);
-        Decoder { transfers: Transfers::new(flow.options), flow, held: None, waiting: Vec::new() }
+        let waypoints = Waypoints { every_instruction: true, splits_t32, ..Waypoints::default() };
+        let flow = Flow::new(config, waypoints, range);
+        Decoder {
+            transfers: Transfers::new(flow.options),
+            has_plain_atoms: !flow.options.data && !splits_t32,
+            flow,
+            held: None,
+            waiting: Vec::new(),
+            tokens: Vec::new(),
+            outline: Outline::default(),
+        }
     }
 
     fn instruction(&mut self, passed: bool, workspace: &mut Workspace<'_>) {
@@ -35,6 +51,42 @@ impl Decoder {
         if self.flow.options.data && passed {
             self.transfers.instruction(place, workspace.code);
         }
+    }
+
+    /// Acts on the atoms of a P-header at `offset` after the first `done`, of which there is one at least.
+    fn atoms(&mut self, bits: u16, count: u8, done: u32, offset: u64, workspace: &mut Workspace<'_>) {
+        outcomes(bits >> 1, count - 1)
+            .skip(done as usize)
+            .for_each(|passed| self.instruction(passed, workspace));
+        self.held = Some((offset, bits & 1 != 0));
+    }
+
+    /// Gives the fast walker what it can take from `bytes`, which start with `header`.
+    fn follow(&mut self, header: PHeader, bytes: &[u8], workspace: &mut Workspace<'_>) -> Progress {
+        let mut done = 0;
+        // The plain walker ends the basic block that it is in.
+        for passed in outcomes(header.bits >> 1, header.count - 1) {
+            if self.flow.walker.can_follow() {
+                break;
+            }
+            self.instruction(passed, workspace);
+            done += 1;
+        }
+        let Flow { parser, walker, options, .. } = &mut self.flow;
+        let Some(here) = walker.follows_from().and_then(|here| u32::try_from(here).ok()) else {
+            return Progress { atoms: done, ..Progress::default() };
+        };
+        self.outline.prepare(workspace.code.id());
+        let read_code = |pointer: u32| walker.basic_block_at(pointer.into(), workspace);
+        let (cycle_accurate, outline) = (options.cycle_accurate, &mut self.outline);
+        let progress = Tokeniser { parser, cycle_accurate, outline, read_code }.read(
+            bytes,
+            done,
+            here,
+            &mut self.tokens,
+        );
+        walker.take_tokens(&self.tokens, Inference::AtNextAtom, workspace);
+        progress
     }
 
     /// Acts on the held atom and the packets behind it, and moves on to `offset`.
@@ -126,8 +178,7 @@ impl PacketDecoder for Decoder {
             Packet::Atoms { bits, count: count @ 1.., .. } if self.flow.is_synced() => {
                 self.release(offset, workspace);
                 self.flow.count_cycles(packet, workspace);
-                outcomes(bits >> 1, count - 1).for_each(|passed| self.instruction(passed, workspace));
-                self.held = Some((offset, bits & 1 != 0));
+                self.atoms(bits, count, 0, offset, workspace);
             }
             _ if Flow::is_damage(packet, len)
                 || matches!(packet, Packet::Branch { .. } | Packet::ISync(_)) =>
@@ -142,6 +193,37 @@ impl PacketDecoder for Decoder {
         }
     }
 
+    fn fast_path(&mut self, bytes: &[u8], offset: u64, workspace: &mut Workspace<'_>) -> usize {
+        let cycle_accurate = self.flow.options.cycle_accurate;
+        let p_header = |byte| PHeader::of(byte, cycle_accurate).filter(|header| header.count > 0);
+        let Some(header) = p_header(bytes[0]) else { return 0 };
+        // Each cycle that is reported ends a block.
+        if !self.has_plain_atoms
+            || !self.flow.takes_tokens()
+            || (cycle_accurate && workspace.sink.wants_time())
+        {
+            return 0;
+        }
+        self.release(offset, workspace);
+        // A sync may have been waiting.
+        if !self.flow.takes_tokens() {
+            return 0;
+        }
+        let Progress { mut position, atoms, mut cycles } = self.follow(header, bytes, workspace);
+        if atoms > 0
+            && let Some(header) = p_header(bytes[position])
+        {
+            self.flow.walker.offset = offset + position as u64;
+            self.atoms(header.bits, header.count, atoms, self.flow.walker.offset, workspace);
+            cycles += u64::from(header.cycles);
+            position += 1;
+        }
+        if cycle_accurate {
+            self.flow.walker.cycles(cycles, workspace);
+        }
+        position
+    }
+
     fn break_off(&mut self, offset: u64, workspace: &mut Workspace<'_>) -> &mut Walker {
         self.release(offset, workspace);
         self.transfers.forget(&mut self.flow.walker, workspace);
@@ -152,6 +234,8 @@ impl PacketDecoder for Decoder {
         let mut old = std::mem::replace(self, Decoder::new(config, range));
         old.waiting.clear();
         self.waiting = old.waiting;
+        self.tokens = old.tokens;
+        self.outline = old.outline;
         self.transfers.reuse(old.transfers);
         self.flow.walker.reuse(old.flow.walker);
     }

@@ -51,10 +51,10 @@ impl Flow {
         self.state.is_some()
     }
 
-    /// Whether atoms and branches mean nothing but plain flow now.
+    /// Whether atoms and branch addresses may go to the walker as tokens.
     #[inline]
-    pub(crate) fn can_follow(&self) -> bool {
-        self.is_synced() && self.syncing.is_none() && self.walker.can_follow()
+    pub(crate) fn takes_tokens(&self) -> bool {
+        self.is_synced() && self.syncing.is_none() && self.walker.has_fast_walker()
     }
 
     /// Whether a packet of `len` bytes shows that the trace before it is damaged.

@@ -7,8 +7,11 @@ mod flow;
 mod header;
 mod listing;
 mod options;
+mod outline;
+mod p_header;
 mod packet;
 mod parser;
+mod tokeniser;
 
 pub(crate) use decoder::Decoder;
 #[doc(hidden)]

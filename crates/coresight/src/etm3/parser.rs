@@ -2,6 +2,7 @@
 
 use super::header::*;
 use super::options::Options;
+use super::p_header::PHeader;
 use super::{Change, DataAddress, ISync, InstructionSet, Location, Packet, SyncReason};
 use crate::Config;
 use crate::parse::{Compressed, Cursor, Fault, Parsed, from_gray};
@@ -19,6 +20,15 @@ pub(crate) struct Parser {
     /// Whether a timestamp with all its bits has come since the last sync.
     pub(super) restated_time: bool,
     data_address: Compressed,
+}
+
+/// What [`Parser::plain_branch`] has found.
+#[derive(Clone, Copy)]
+pub(crate) struct PlainBranch {
+    pub(crate) pointer: u32,
+    pub(crate) cycles: Option<u32>,
+    target: Location,
+    len: usize,
 }
 
 /// The offset of the first sync at which a chunk can start. Transfers that wait for their values rule that out.
@@ -77,6 +87,37 @@ impl Parser {
         }
     }
 
+    /// The branch address packet that `bytes` start with, if it leads to A32 or T32 and changes nothing else. The
+    /// parser must be aligned.
+    #[inline(always)]
+    pub(crate) fn plain_branch(&self, bytes: &[u8]) -> Option<PlainBranch> {
+        let mut cursor = Cursor::new(bytes);
+        let header = cursor.byte().ok().filter(|header| header & 1 != 0)?;
+        let (bits, has_change) = self.address(header, &mut cursor).ok()?;
+        if has_change || bits.old_exception.is_some() {
+            return None;
+        }
+        let target = bits.complete(self.last, None)?;
+        // Only the last byte of the address and that of the count can be 0, so it swallows no sync.
+        let cycles = self.trailing_cycles(&mut cursor).ok()?;
+        Some(PlainBranch { pointer: target.pointer()? as u32, cycles, target, len: cursor.used() })
+    }
+
+    /// Moves past a branch, and returns its length.
+    #[inline(always)]
+    pub(crate) fn take_branch(&mut self, branch: PlainBranch) -> usize {
+        self.last = Some(branch.target);
+        branch.len
+    }
+
+    /// PTM's atom packet that `bytes` start with, and its length. The parser must be aligned.
+    #[inline(always)]
+    pub(crate) fn plain_atoms(&self, bytes: &[u8]) -> Option<(Packet, usize)> {
+        let mut cursor = Cursor::new(bytes);
+        let header = cursor.byte().ok().filter(|header| header & (ATOM | 1) == ATOM)?;
+        Some((self.waypoint_atoms(header, &mut cursor).ok()?, cursor.used()))
+    }
+
     fn packet(&mut self, cursor: &mut Cursor<'_>) -> Result<Packet, Fault> {
         let (header, is_ptm) = (cursor.byte()?, self.options.is_ptm);
         Ok(match header {
@@ -110,29 +151,13 @@ impl Parser {
         })
     }
 
-    /// An ETMv3 P-header.
     fn instruction_atoms(&self, header: u8) -> Result<Packet, Fault> {
-        let atoms = |passed: u8, failed: u8| (((1u16 << passed) - 1) << failed, passed + failed);
-        let (field, flag) = (header >> 2 & 0xf, header >> 6 & 1);
-        let pair = (u16::from(!field & 3), 2);
-        let ((bits, count), cycles) = match (self.options.cycle_accurate, header) {
-            // Format 1: some E atoms, then perhaps an N
-            (false, _) if header & 3 == 0 => (atoms(field, flag), 0),
-            // Format 2: any two atoms
-            (_, 0x82 | 0x86 | 0x8a | 0x8e) => (pair, 1),
-            // Format 0: a cycle
-            (true, 0x80) => (atoms(0, 0), 1),
-            // Format 4: one atom, in no new cycle
-            (true, 0x92 | 0x96) => ((pair.0 & 1, 1), 0),
-            // Format 1, with a cycle for each atom
-            (true, _) if header & 0x23 == 0 => (atoms(field, flag), field + flag),
-            // Format 3: some cycles, then perhaps an E
-            (true, _) if header & 0x23 == 0x20 => (atoms(flag, 0), (field & 7) + 1),
-            _ => return Err(Fault::Bad),
-        };
-        Ok(Packet::Atoms { bits, count, cycles: self.options.cycle_accurate.then_some(cycles.into()) })
+        let cycle_accurate = self.options.cycle_accurate;
+        let PHeader { bits, count, cycles } = PHeader::of(header, cycle_accurate).ok_or(Fault::Bad)?;
+        Ok(Packet::Atoms { bits, count, cycles: cycle_accurate.then_some(cycles.into()) })
     }
 
+    #[inline(always)]
     fn waypoint_atoms(&self, header: u8, cursor: &mut Cursor<'_>) -> Result<Packet, Fault> {
         if self.options.cycle_accurate {
             let cycles = Some(ptm_cycles(header, cursor)?);
@@ -145,6 +170,7 @@ impl Parser {
     }
 
     /// The count that ends several packets of a cycle-accurate PTM.
+    #[inline(always)]
     fn trailing_cycles(&self, cursor: &mut Cursor<'_>) -> Result<Option<u32>, Fault> {
         let is_present = self.options.is_ptm && self.options.cycle_accurate;
         is_present.then(|| ptm_cycles(cursor.byte()?, cursor)).transpose()
@@ -164,6 +190,7 @@ impl Parser {
     }
 
     /// The address bytes of a branch, and whether more bytes follow them.
+    #[inline(always)]
     fn address(&self, first: u8, cursor: &mut Cursor<'_>) -> Result<(AddressBits, bool), Fault> {
         let mut bits =
             AddressBits { value: u32::from(first >> 1 & 0x3f), width: 6, set: None, old_exception: None };
@@ -341,6 +368,7 @@ impl AddressBits {
         self.width += width;
     }
 
+    #[inline(always)]
     fn complete(&self, last: Option<Location>, thumb_ee: Option<bool>) -> Option<Location> {
         use InstructionSet::{T32, ThumbEe};
         let last_set = last.map(|last| last.set);
@@ -371,6 +399,7 @@ fn check_sync_not_swallowed(bytes: &[u8], len: usize) -> Result<(), Fault> {
     Ok(())
 }
 
+#[inline(always)]
 fn ptm_cycles(first: u8, cursor: &mut Cursor<'_>) -> Result<u32, Fault> {
     let high = if first & 0x40 != 0 { cursor.continued(28)?.0 as u32 } else { 0 };
     Ok(high << 4 | u32::from(first >> 2 & 0xf))

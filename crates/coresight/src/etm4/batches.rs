@@ -1,9 +1,9 @@
-//! The hot loop's reader: atoms, and the address after them, straight from the bytes.
+//! The reader for a core that neither speculates nor counts cycles: batches straight from the bytes.
 
 use unspool_flow::engine::{Batch, Outcomes, PackedOutcomes};
 
 use super::address::{Form, History, word};
-use super::header::{ADDRESS, ATOM};
+use super::header::ADDRESS;
 use super::{Address, Atoms};
 use crate::walker::BatchReader;
 
@@ -46,9 +46,7 @@ impl PackedOutcomes for AtomPackets {
 }
 
 /// Reads Atom and Address packets as batches.
-///
-/// If the core `SPECULATES`, by one element, a batch counts only once the atom after it has committed it.
-pub(super) struct FlowPackets<'a, const SPECULATES: bool> {
+pub(super) struct FlowPackets<'a> {
     bytes: &'a [u8],
     /// Where the next batch starts.
     pub(super) start: usize,
@@ -61,9 +59,8 @@ pub(super) struct FlowPackets<'a, const SPECULATES: bool> {
     target: Option<Address>,
 }
 
-impl<'a, const SPECULATES: bool> FlowPackets<'a, SPECULATES> {
-    pub(super) fn new(bytes: &'a [u8], addresses: History, aarch64: bool) -> Self {
-        let foreign_bits = if aarch64 { 1 } else { !0 << 32 };
+impl<'a> FlowPackets<'a> {
+    pub(super) fn new(bytes: &'a [u8], addresses: History, foreign_bits: u64) -> Self {
         FlowPackets { bytes, start: 0, addresses, foreign_bits, atoms_end: 0, end: 0, target: None }
     }
 
@@ -76,21 +73,23 @@ impl<'a, const SPECULATES: bool> FlowPackets<'a, SPECULATES> {
         }
         (position, count - left)
     }
-
-    #[inline(always)]
-    fn address_at(&self, position: usize) -> Option<(Address, usize)> {
-        let (&header, payload) = self.bytes.get(position..)?.split_first()?;
-        if header >> 4 != ADDRESS >> 4 {
-            return None;
-        }
-        let form = Form::of_header(header)?;
-        let (address, len) = self.addresses.read(form, payload)?;
-        (address.pointer & self.foreign_bits == 0).then_some((address, len + 1))
-    }
 }
 
-impl<const SPECULATES: bool> BatchReader for FlowPackets<'_, SPECULATES> {
+/// The Address packet that `bytes` start with and its length, unless its pointer has any of the `foreign_bits`.
+#[inline(always)]
+pub(super) fn address_at(bytes: &[u8], addresses: &History, foreign_bits: u64) -> Option<(Address, usize)> {
+    let (&header, payload) = bytes.split_first()?;
+    if header >> 4 != ADDRESS >> 4 {
+        return None;
+    }
+    let (address, len) = addresses.read(Form::of_header(header)?, payload)?;
+    (address.pointer & foreign_bits == 0).then_some((address, len + 1))
+}
+
+impl BatchReader for FlowPackets<'_> {
     type Outcomes = AtomPackets;
+
+    const CAN_PAUSE: bool = true;
 
     #[inline(always)]
     fn peek(&mut self) -> Option<Batch<AtomPackets>> {
@@ -99,21 +98,19 @@ impl<const SPECULATES: bool> BatchReader for FlowPackets<'_, SPECULATES> {
             return None;
         }
         let position = self.start + len;
-        let address = self.address_at(position);
+        let address = address_at(self.bytes.get(position..)?, &self.addresses, self.foreign_bits);
         self.atoms_end = position;
         self.end = position + address.map_or(0, |(_, len)| len);
-        if SPECULATES && *self.bytes.get(self.end)? < ATOM {
-            return None;
-        }
         self.target = address.map(|(address, _)| address);
         Some(Batch { outcomes, target: self.target.map(|target| target.pointer) })
     }
 
     #[inline(always)]
-    fn advance(&mut self) {
+    fn advance(&mut self) -> Option<u32> {
         self.start = self.end;
         if let Some(target) = self.target {
             self.addresses.push(target);
         }
+        None
     }
 }

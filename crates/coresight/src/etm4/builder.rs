@@ -92,7 +92,9 @@ impl TraceBuilder {
     pub fn sync(&mut self, speculation: u32) -> &mut Self {
         self.addresses = History::default();
         self.uncommitted = self.uncommitted.and(Some(speculation.min(self.features.max_speculation)));
-        self.put(&SYNC).put(&[TRACE_INFO, 0x04]).count(speculation)
+        // The INFO section is there only to say that cycles are counted.
+        let sections: &[u8] = if self.features.counts_cycles { &[0x05, 0x01] } else { &[0x04] };
+        self.put(&SYNC).put(&[TRACE_INFO]).put(sections).count(speculation)
     }
 
     /// Tracing resumes.

@@ -10,11 +10,12 @@ use super::flow::Flow;
 use super::header::ATOM;
 use super::parser::is_short_sync;
 use super::speculation::{Overrun, Speculation};
+use super::tokeniser::Tokeniser;
 use super::{Atoms, ExceptionAddress, Packet, Parser};
 use crate::Config;
 use crate::packet_loop::PacketDecoder;
 use crate::parse::Parsed;
-use crate::walker::{ChunkRange, Followed, Walker};
+use crate::walker::{ChunkRange, Followed, Inference, Token, Walker};
 
 const NO_ADDRESS: GapCause = GapCause::MisplacedPacket("an exception or Q packet without its address");
 const OVERRUN: GapCause =
@@ -30,6 +31,7 @@ pub(crate) struct Decoder {
     /// An element whose address is in a packet to come.
     unfinished: Option<(u64, Element)>,
     speculation: Speculation,
+    tokens: Vec<Token>,
     flow: Flow,
 }
 
@@ -43,20 +45,15 @@ impl Decoder {
             zeros_from: None,
             unfinished: None,
             speculation: Speculation::new(features.max_speculation),
+            tokens: Vec::new(),
             flow: Flow::new(config, features, range),
         }
     }
 
     /// Gives the fast walker Atom and Address packets, and returns how many of `bytes`, which lie at `start`, that was.
-    fn follow<const SPECULATES: bool>(
-        &mut self,
-        bytes: &[u8],
-        start: u64,
-        workspace: &mut Workspace<'_>,
-    ) -> usize {
+    fn follow(&mut self, bytes: &[u8], start: u64, workspace: &mut Workspace<'_>) -> usize {
         let walker = &mut self.flow.walker;
-        let mut batches =
-            FlowPackets::<SPECULATES>::new(bytes, self.parser.retained.addresses, walker.in_aarch64());
+        let mut batches = FlowPackets::new(bytes, self.parser.retained.addresses, walker.foreign_bits());
         let followed = walker.follow(&mut batches, workspace);
         self.parser.retained.addresses = batches.addresses;
         match followed {
@@ -72,17 +69,28 @@ impl Decoder {
         }
     }
 
-    /// The same for a core that speculates by one element. The atom that `bytes` start with commits that one.
+    /// The same through tokens, for a core that speculates or counts cycles.
     #[inline(never)]
-    fn commit_and_follow(&mut self, bytes: &[u8], start: u64, workspace: &mut Workspace<'_>) -> usize {
-        self.speculation.set_depth(0);
-        self.apply_committed(workspace);
-        if self.flow.can_follow() { self.follow::<true>(bytes, start, workspace) } else { 0 }
+    fn tokenise_and_follow(&mut self, bytes: &[u8], start: u64, workspace: &mut Workspace<'_>) -> usize {
+        let (walker, tokens) = (&mut self.flow.walker, &mut self.tokens);
+        let foreign_bits = walker.foreign_bits();
+        let Some(depth) = self.speculation.lend(tokens, foreign_bits) else { return 0 };
+        let untimed_cycles = (!workspace.sink.wants_time()).then_some(0);
+        let mut tokeniser =
+            Tokeniser { features: &self.features, tokens, depth, foreign_bits, untimed_cycles };
+        let len = tokeniser.read(bytes, start, &mut self.parser.retained);
+        let committed = tokeniser.split_committed();
+        if let Some(cycles) = tokeniser.untimed_cycles {
+            walker.cycles(cycles, workspace);
+        }
+        walker.take_tokens(&tokens[..committed], Inference::AtNextAtom, workspace);
+        self.speculation.take_back(&tokens[committed..]);
+        len
     }
 
     #[inline]
     fn expects_flow(&self) -> bool {
-        self.synced && self.parser.is_aligned() && self.unfinished.is_none()
+        self.synced && self.parser.is_aligned() && self.unfinished.is_none() && self.flow.is_settled()
     }
 
     fn apply(&mut self, packet: Packet, offset: u64, workspace: &mut Workspace<'_>) {
@@ -285,9 +293,10 @@ impl PacketDecoder for Decoder {
         if bytes[0] < ATOM || !self.expects_flow() {
             return 0;
         }
-        match self.features.max_speculation {
-            0 if self.flow.can_follow() => self.follow::<false>(bytes, offset, workspace),
-            1 => self.commit_and_follow(bytes, offset, workspace),
+        let needs_tokens = self.features.max_speculation > 0 || self.parser.retained.counts_cycles;
+        match needs_tokens {
+            true if self.flow.walker.has_fast_walker() => self.tokenise_and_follow(bytes, offset, workspace),
+            false if self.flow.walker.can_follow() => self.follow(bytes, offset, workspace),
             _ => 0,
         }
     }
@@ -301,6 +310,7 @@ impl PacketDecoder for Decoder {
     fn renew(&mut self, config: &Config, range: ChunkRange) {
         let old = std::mem::replace(self, Decoder::new(config, range));
         self.speculation.reuse(old.speculation);
+        self.tokens = old.tokens;
         self.flow.walker.reuse(old.flow.walker);
     }
 

@@ -5,7 +5,7 @@ use crate::walker::Waypoints;
 use crate::{Config, Profile, Protocol};
 
 /// Far beyond any real core. It bounds what a wrong TRCIDR8 can cost.
-const MAX_SPECULATION: u32 = 1024;
+pub(super) const MAX_SPECULATION: u32 = 1024;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Features {
@@ -14,6 +14,7 @@ pub(super) struct Features {
     pub(super) context_id_bytes: usize,
     pub(super) vmid_bytes: usize,
     pub(super) max_speculation: u32,
+    pub(super) counts_cycles: bool,
     pub(super) cycle_counts_commit: bool,
     pub(super) transaction_start_is_p0: bool,
     pub(super) timestamps: bool,
@@ -45,6 +46,8 @@ impl Features {
             context_id_bytes: id_bytes(5, 4),
             vmid_bytes: id_bytes(10, if ete { 4 } else { 0 }),
             max_speculation: config.register(TRCIDR8).min(MAX_SPECULATION),
+            // CCI
+            counts_cycles: flag(TRCCONFIGR, 4),
             // COMMOPT
             cycle_counts_commit: !flag(TRCIDR0, 29),
             // COMMTRANS
@@ -69,6 +72,7 @@ impl Features {
                 // RS
                 return_stack: flag(TRCCONFIGR, 12),
                 implicit_exception_returns: ete,
+                every_instruction: false,
                 splits_t32: false,
             },
         }

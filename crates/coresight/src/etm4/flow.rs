@@ -48,10 +48,10 @@ impl Flow {
         }
     }
 
-    /// Whether atoms and addresses mean nothing but plain flow now.
+    /// Whether atoms and addresses go to the walker as they are.
     #[inline]
-    pub(super) fn can_follow(&self) -> bool {
-        self.syncing.is_none() && self.walker.can_follow()
+    pub(super) fn is_settled(&self) -> bool {
+        self.has_context && self.syncing.is_none()
     }
 
     /// Forgets what trace that was lost may have changed.

@@ -17,6 +17,7 @@ mod listing;
 mod packet;
 mod parser;
 mod speculation;
+mod tokeniser;
 
 pub use address::Address;
 pub use atoms::Atoms;

@@ -29,16 +29,18 @@ pub(super) struct RetainedState {
     pub(super) addresses: History,
     context: Context,
     ticks: Compressed,
-    threshold: u32,
+    pub(super) threshold: u32,
+    pub(super) counts_cycles: bool,
 }
 
 impl RetainedState {
-    fn new(threshold: u32) -> RetainedState {
+    fn new(threshold: u32, counts_cycles: bool) -> RetainedState {
         RetainedState {
             addresses: History::default(),
             context: Context::INITIAL,
             ticks: Compressed::default(),
             threshold,
+            counts_cycles,
         }
     }
 }
@@ -53,7 +55,7 @@ pub(crate) struct Parser {
 
 impl Parser {
     pub(crate) fn new(config: &Config) -> Parser {
-        Parser { features: Features::new(config), aligned: false, retained: RetainedState::new(0) }
+        Parser { features: Features::new(config), aligned: false, retained: RetainedState::new(0, false) }
     }
 
     pub(super) fn lose_alignment(&mut self) {
@@ -108,13 +110,12 @@ impl Reader<'_> {
     fn packet(&mut self) -> Result<Packet, Fault> {
         let features = self.features;
         let header = self.cursor.byte()?;
-        let (odd, low) = (header & 1 != 0, u32::from(header & 3));
         Ok(match header {
             ATOM.. => Packet::Atoms(Atoms::of_header(header)),
             ADDRESS..=ADDRESS_LAST => Packet::Address(self.address(Form::of_header(header))?, None),
             EXTENSION => self.extension()?,
             TRACE_INFO => self.trace_info()?,
-            TIMESTAMP | TIMESTAMP_WITH_CYCLES => self.timestamp(odd)?,
+            TIMESTAMP | TIMESTAMP_WITH_CYCLES => self.timestamp(header == TIMESTAMP_WITH_CYCLES)?,
             TRACE_ON => Packet::TraceOn,
             FUNCTION_RETURN if features.m_profile => Packet::FunctionReturn,
             EXCEPTION => self.exception()?,
@@ -125,21 +126,11 @@ impl Reader<'_> {
             },
             TRANSACTION_START if features.ete => Packet::TransactionStart,
             TRANSACTION_COMMIT if features.ete => Packet::TransactionCommit,
-            CYCLE_COUNT_2..=CYCLE_COUNT_3_LAST => self.cycle_count(header)?,
+            CYCLE_COUNT_2..=CYCLE_COUNT_3_LAST | COMMIT..=CANCEL_3_LAST => {
+                resolution(header, &mut self.cursor, features, self.retained.threshold)?
+            }
             NUMBERED_DATA_SYNC..=UNNUMBERED_DATA_SYNC_LAST if features.data_sync_packets => {
                 Packet::DataSync { numbered: header < UNNUMBERED_DATA_SYNC, value: header & 7 }
-            }
-            COMMIT => Packet::Commit(self.count()?),
-            CANCEL_1..=CANCEL_1_LAST => {
-                Packet::Cancel { atoms: Atoms::NONE, count: self.count()?, mispredict: odd }
-            }
-            MISPREDICT..=CANCEL_2_LAST => {
-                let atoms = [Atoms::NONE, Atoms::new(1, 1), Atoms::new(3, 2), Atoms::new(0, 1)][low as usize];
-                Packet::Cancel { atoms, count: u32::from(header >> 2 & 1), mispredict: true }
-            }
-            CANCEL_3..=CANCEL_3_LAST => {
-                let count = u32::from(header >> 1 & 3) + 2;
-                Packet::Cancel { atoms: Atoms::new(odd.into(), odd.into()), count, mispredict: true }
             }
             CONDITIONAL..=CONDITIONAL_LAST if features.conditional_packets => self.conditional(header)?,
             IGNORE => Packet::Ignore,
@@ -182,7 +173,7 @@ impl Reader<'_> {
         let present = self.count()?;
         let mut section = |bit: u32| if present >> bit & 1 != 0 { self.count() } else { Ok(0) };
         let (info, key, speculation, threshold) = (section(0)?, section(1)?, section(2)?, section(3)?);
-        self.retained = RetainedState::new(threshold);
+        self.retained = RetainedState::new(threshold, info & 1 != 0);
         Ok(Packet::TraceInfo { info, key, speculation, threshold })
     }
 
@@ -216,28 +207,6 @@ impl Reader<'_> {
             address = ExceptionAddress::Unknown;
         }
         Ok(Packet::Exception { number, address, fault_pending: second & 0x20 != 0 })
-    }
-
-    fn cycle_count(&mut self, header: u8) -> Result<Packet, Fault> {
-        let commits = self.features.cycle_counts_commit;
-        let (commit, count) = match header {
-            CYCLE_COUNT_2 | CYCLE_COUNT_2_LARGE => {
-                let payload = u32::from(self.cursor.byte()?);
-                let commit = match header {
-                    CYCLE_COUNT_2 => (payload >> 4) + 1,
-                    _ => (self.features.max_speculation + (payload >> 4)).saturating_sub(15),
-                };
-                (commit, Some(payload & 15))
-            }
-            CYCLE_COUNT_1 | CYCLE_COUNT_1_UNKNOWN => {
-                let commit = if commits { self.count()? } else { 0 };
-                (commit, (header == CYCLE_COUNT_1).then(|| self.count()).transpose()?)
-            }
-            // Cycle Count Format 3
-            _ => (u32::from(header >> 2 & 3) + 1, Some(u32::from(header & 3))),
-        };
-        let cycles = count.map(|count| count.saturating_add(self.retained.threshold));
-        Ok(Packet::CycleCount { cycles, commit: if commits { commit } else { 0 } })
     }
 
     fn conditional(&mut self, header: u8) -> Result<Packet, Fault> {
@@ -291,8 +260,68 @@ impl Reader<'_> {
         Ok(address)
     }
 
-    /// A number of up to five bytes.
     fn count(&mut self) -> Result<u32, Fault> {
-        Ok(self.cursor.continued_strictly(5 * 7)?.0 as u32)
+        count(&mut self.cursor)
     }
+}
+
+/// The packets that can resolve speculation: Commit, Cancel, Mispredict and Cycle Count. `cursor` is after the header.
+#[inline(always)]
+pub(super) fn resolution(
+    header: u8,
+    cursor: &mut Cursor<'_>,
+    features: &Features,
+    threshold: u32,
+) -> Result<Packet, Fault> {
+    let (odd, low) = (header & 1 != 0, u32::from(header & 3));
+    Ok(match header {
+        CYCLE_COUNT_2..=CYCLE_COUNT_3_LAST => cycle_count(header, cursor, features, threshold)?,
+        COMMIT => Packet::Commit(count(cursor)?),
+        CANCEL_1..=CANCEL_1_LAST => {
+            Packet::Cancel { atoms: Atoms::NONE, count: count(cursor)?, mispredict: odd }
+        }
+        MISPREDICT..=CANCEL_2_LAST => {
+            let atoms = [Atoms::NONE, Atoms::new(1, 1), Atoms::new(3, 2), Atoms::new(0, 1)][low as usize];
+            Packet::Cancel { atoms, count: u32::from(header >> 2 & 1), mispredict: true }
+        }
+        CANCEL_3..=CANCEL_3_LAST => {
+            let count = u32::from(header >> 1 & 3) + 2;
+            Packet::Cancel { atoms: Atoms::new(odd.into(), odd.into()), count, mispredict: true }
+        }
+        _ => return Err(Fault::Bad),
+    })
+}
+
+#[inline(always)]
+fn cycle_count(
+    header: u8,
+    cursor: &mut Cursor<'_>,
+    features: &Features,
+    threshold: u32,
+) -> Result<Packet, Fault> {
+    let commits = features.cycle_counts_commit;
+    let (commit, above_threshold) = match header {
+        CYCLE_COUNT_2 | CYCLE_COUNT_2_LARGE => {
+            let payload = u32::from(cursor.byte()?);
+            let commit = match header {
+                CYCLE_COUNT_2 => (payload >> 4) + 1,
+                _ => (features.max_speculation + (payload >> 4)).saturating_sub(15),
+            };
+            (commit, Some(payload & 15))
+        }
+        CYCLE_COUNT_1 | CYCLE_COUNT_1_UNKNOWN => {
+            let commit = if commits { count(cursor)? } else { 0 };
+            (commit, (header == CYCLE_COUNT_1).then(|| count(cursor)).transpose()?)
+        }
+        // Cycle Count Format 3
+        _ => (u32::from(header >> 2 & 3) + 1, Some(u32::from(header & 3))),
+    };
+    let cycles = above_threshold.map(|cycles| cycles.saturating_add(threshold));
+    Ok(Packet::CycleCount { cycles, commit: if commits { commit } else { 0 } })
+}
+
+/// A number of up to five bytes.
+#[inline(always)]
+fn count(cursor: &mut Cursor<'_>) -> Result<u32, Fault> {
+    Ok(cursor.continued_strictly(5 * 7)?.0 as u32)
 }

@@ -6,9 +6,15 @@
 use std::collections::VecDeque;
 
 use super::element::Element;
+use super::features::MAX_SPECULATION;
+use super::{Address, Atoms};
+use crate::walker::{MAX_TOKENS, Token};
 
 /// Bounds what damaged trace can pile up behind an element that is never committed.
 const MAX_ENTRIES: usize = 4096;
+/// With more entries than this, they are not made tokens. So tokens never stand for [`MAX_ENTRIES`].
+const MAX_LENT: usize = 256;
+const _: () = assert!(MAX_LENT + MAX_TOKENS + MAX_SPECULATION as usize + 1 < MAX_ENTRIES);
 
 #[derive(Clone, Copy, Debug)]
 struct Entry {
@@ -122,6 +128,37 @@ impl Speculation {
         self.committed -= u32::from(oldest.is_p0);
         self.entries.pop_front();
         Some((oldest.offset, oldest.element))
+    }
+
+    /// Empties the queue into `tokens` and gives its depth, if it holds only atoms, and addresses with none of the
+    /// `foreign_bits`.
+    pub(super) fn lend(&mut self, tokens: &mut Vec<Token>, foreign_bits: u64) -> Option<u32> {
+        if self.unseen > 0 || self.entries.len() > MAX_LENT {
+            return None;
+        }
+        tokens.clear();
+        for &Entry { offset, element, .. } in &self.entries {
+            let empty = Token { offset, ..Token::default() };
+            tokens.push(match element {
+                Element::Atom(taken) => Token { bits: taken.into(), count: 1, ..empty },
+                Element::Address(Address { pointer }, None) if pointer & foreign_bits == 0 => {
+                    Token { target: Some(pointer), ..empty }
+                }
+                _ => return None,
+            });
+        }
+        self.entries.clear();
+        Some(std::mem::take(&mut self.depth))
+    }
+
+    /// Adds tokens that are not committed.
+    pub(super) fn take_back(&mut self, tokens: &[Token]) {
+        for &Token { offset, bits, count, target, .. } in tokens {
+            Atoms::new(bits, count).iter().for_each(|taken| self.push(offset, Element::Atom(taken), true));
+            if let Some(pointer) = target {
+                self.push(offset, Element::Address(Address { pointer }, None), false);
+            }
+        }
     }
 
     fn remove_from(&mut self, first: usize, unwanted: impl Fn(&Element) -> bool) {

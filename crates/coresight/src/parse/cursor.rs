@@ -45,6 +45,7 @@ impl<'a> Cursor<'a> {
 
     /// Reads a number in bytes of seven bits and a continuation bit, and gives it with its width in bits.
     /// The byte that can complete `max_width` bits is the last, and may use all eight.
+    #[inline]
     pub(crate) fn continued(&mut self, max_width: u32) -> Result<(u64, u32), Fault> {
         let (mut value, mut width) = (0, 0);
         while max_width - width > 8 {
@@ -59,6 +60,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// As [`Cursor::continued`], where the continuation bit of even the longest form must be clear.
+    #[inline]
     pub(crate) fn continued_strictly(&mut self, max_width: u32) -> Result<(u64, u32), Fault> {
         let (bits, width) = self.continued(max_width + 1)?;
         if bits >> max_width != 0 { Err(Fault::Bad) } else { Ok((bits, width.min(max_width))) }

@@ -7,6 +7,7 @@ mod fast;
 mod plain;
 mod report;
 mod rules;
+mod tokens;
 
 use unspool_flow::engine::{ContextTracker, GapTracker, ReturnStack, Workspace, pointee};
 use unspool_flow::{
@@ -17,6 +18,7 @@ use crate::Config;
 pub(crate) use fast::{BatchReader, Followed};
 use report::{Message, Report};
 pub(crate) use rules::Waypoints;
+pub(crate) use tokens::{Inference, MAX_TOKENS, Token};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Position {

@@ -18,6 +18,8 @@ pub(crate) struct Waypoints {
     pub(crate) return_stack: bool,
     /// Whether no packet marks a return from an exception, so that the instruction must.
     pub(crate) implicit_exception_returns: bool,
+    /// ETMv3: every instruction has an atom, so even a basic block that ends in no branch does.
+    pub(crate) every_instruction: bool,
     /// ETMv3: whether each half of a 32-bit T32 instruction has an atom, which is not decoded.
     pub(crate) splits_t32: bool,
 }
@@ -54,6 +56,7 @@ impl Rules for Waypoints {
             self.stores,
             self.return_stack,
             self.implicit_exception_returns,
+            self.every_instruction,
             self.splits_t32,
         ];
         options.into_iter().fold(0, |key, option| key << 1 | u32::from(option))
@@ -79,8 +82,8 @@ impl Rules for Waypoints {
             Effect::Branch { conditional, target, .. } => {
                 Needs::Waypoint { conditional, indirect: target.is_none() }
             }
-            Effect::Marked(_) => Needs::Waypoint { conditional: true, indirect: false },
-            _ => Needs::Nothing,
+            Effect::None if !self.every_instruction => Needs::Nothing,
+            _ => Needs::Waypoint { conditional: true, indirect: false },
         };
         let is_call = matches!(effect, Effect::Branch { kind: BranchKind::Call, .. });
         Exit { needs, pushes: is_call && self.return_stack }

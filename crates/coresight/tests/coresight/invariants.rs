@@ -13,11 +13,24 @@ fn pieces<'a>(trace: &'a [u8], sizes: &'a [usize]) -> impl Iterator<Item = &'a [
     })
 }
 
-/// A cache of `limit` bytes gives what the plain walker does, in order and counted. Gives that cache.
+/// A cache of `limit` bytes gives what the plain walker does, in order, without time and counted. Gives that cache.
 pub(crate) fn check_cache(trace: &[u8], config: &Config, image: &Image, limit: usize) -> Cache {
     let (mut cache, mut code, mut log) = (Cache::with_limit(limit), Threaded(image.clone()), Log::default());
     decode_into(trace, config, &mut cache, &mut code, &mut log);
     assert_eq!(log, decode(trace, config, image));
+
+    // The sink wants time only in the second half, where it finds the sum of the cycles in the first.
+    let [untimed, plain] = [Depth::Flow, Depth::PlainFlow].map(|depth| {
+        let (mut decoder, mut log) = (Decoder::new(at_depth(config, depth)), Log::default());
+        let (first, second) = trace.split_at(trace.len() / 2);
+        for (half, ignores_time) in [(first, true), (second, false)] {
+            log.ignores_time = ignores_time;
+            decoder.push(half, &mut cache, &mut code, &mut log);
+        }
+        decoder.finish(&mut cache, &mut code, &mut log);
+        log
+    });
+    assert_eq!(untimed, plain);
 
     let [counted, plain] = [Depth::Flow, Depth::PlainFlow].map(|depth| {
         let mut tally = Tally::new();

@@ -125,6 +125,7 @@ pub(crate) struct Log {
     pub(crate) entries: Vec<Entry>,
     /// It is full with so many entries.
     pub(crate) limit: Option<usize>,
+    pub(crate) ignores_time: bool,
 }
 
 impl Sink for Log {
@@ -145,7 +146,7 @@ impl Sink for Log {
     }
 
     fn wants_time(&self) -> bool {
-        true
+        !self.ignores_time
     }
 
     fn time(&mut self, time: Time) {

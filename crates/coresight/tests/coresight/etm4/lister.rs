@@ -13,8 +13,16 @@ fn opencsd_reads_random_programs_alike() {
     for kind in [Kind::AArch64, Kind::AArch32, Kind::Microcontroller] {
         for seed in 0..16 {
             let [return_stack, broadcast, speculates] = [1, 2, 4].map(|bit| seed & bit != 0);
-            let options =
-                Options { seed, kind, return_stack, broadcast, speculates, timestamps: true, unusual: false };
+            let options = Options {
+                seed,
+                kind,
+                return_stack,
+                broadcast,
+                speculates,
+                timestamps: true,
+                counts_cycles: false,
+                unusual: false,
+            };
             let recording = record(options, 500);
             let [ours, theirs] = outlines(&recording.config, &recording.code, &recording.trace);
             assert_eq!(ours, theirs, "{options:?}");

@@ -28,6 +28,7 @@ pub(crate) struct Options {
     pub(crate) broadcast: bool,
     pub(crate) speculates: bool,
     pub(crate) timestamps: bool,
+    pub(crate) counts_cycles: bool,
     /// Whether to do what OpenCSD 1.3 gets wrong: a sync point amid speculation, and a call that pops.
     pub(crate) unusual: bool,
 }
@@ -146,7 +147,12 @@ struct Machine {
 pub(crate) fn record(options: Options, waypoints: usize) -> Recording {
     let mut config =
         core(if options.kind == Kind::Microcontroller { "cortex-m7" } else { "cortex-a53" }, &[]);
-    let flags = [(3, options.broadcast), (11, options.timestamps), (12, options.return_stack)];
+    let flags = [
+        (3, options.broadcast),
+        (4, options.counts_cycles),
+        (11, options.timestamps),
+        (12, options.return_stack),
+    ];
     config.set(Register::TRCCONFIGR, flags.iter().map(|&(bit, set)| u32::from(set) << bit).sum());
     config.set(Register::TRCIDR8, if options.speculates { MAX_SPECULATION } else { 0 });
 
@@ -296,6 +302,11 @@ impl Machine {
         if self.options.speculates && self.dice.one_in(4) {
             let count = self.dice.below(u64::from(uncommitted) + 1);
             self.commit(count as u32);
+        }
+        if self.options.counts_cycles && self.dice.one_in(4) {
+            let (cycles, commit) = (self.dice.below(300), self.dice.below(u64::from(self.uncommitted) + 1));
+            self.packets().cycle_count(cycles as u32, commit as u32);
+            self.uncommitted -= commit as u32;
         }
         if self.options.speculates && self.dice.one_in(10) {
             self.stray();

@@ -13,22 +13,40 @@ use crate::support::*;
 
 fn options() -> impl Strategy<Value = Options> {
     let kind = prop_oneof![Just(Kind::AArch64), Just(Kind::AArch32), Just(Kind::Microcontroller)];
-    (any::<u64>(), kind, any::<[bool; 4]>()).prop_map(
-        |(seed, kind, [return_stack, broadcast, speculates, timestamps])| Options {
+    (any::<u64>(), kind, any::<[bool; 5]>()).prop_map(
+        |(seed, kind, [return_stack, broadcast, speculates, timestamps, counts_cycles])| Options {
             seed,
             kind,
             return_stack,
             broadcast,
             speculates,
             timestamps,
+            counts_cycles,
             unusual: true,
         },
     )
 }
 
-/// A recording in which some bytes of trace and code are changed, dropped or cleared.
+/// A packet that bears on speculation, in any of its formats.
+fn resolution(choice: u8) -> Vec<u8> {
+    let (discard, overflow, commit, cancel) = (vec![0, 0x03], vec![0, 0x05], 0x2d, 0x2e);
+    let small = choice / 8;
+    match choice % 8 {
+        0 => discard,
+        1 => overflow,
+        2 => vec![commit, small % 4],
+        3 => vec![cancel + small % 2, small / 8],
+        // Cycle Count Formats 2 and 3
+        4 => vec![0x0c + small % 2, choice],
+        5 => vec![0x10 + small % 16],
+        // Mispredict, and Cancel Formats 2 and 3
+        _ => vec![0x30 + small % 16],
+    }
+}
+
+/// A recording in which some bytes of trace and code are changed, dropped or cleared, and packets are put in.
 fn any_trace() -> impl Strategy<Value = (Config, Image, Vec<u8>)> {
-    let faults = prop::collection::vec((0..4, any::<Index>(), any::<u8>()), 0..8);
+    let faults = prop::collection::vec((0..8, any::<Index>(), any::<u8>()), 0..12);
     (options(), faults, any::<[bool; 2]>()).prop_map(|(options, faults, [waits, is_one_ahead])| {
         let mut recording = record(options, 300);
         for (fault, index, byte) in faults {
@@ -39,7 +57,8 @@ fn any_trace() -> impl Strategy<Value = (Config, Image, Vec<u8>)> {
                 0 => trace[start] = byte,
                 1 => drop(trace.drain(span)),
                 2 => trace[span].fill(0),
-                _ => *index.get_mut(code) = byte,
+                3 => *index.get_mut(code) = byte,
+                _ => drop(trace.splice(start..start, resolution(byte))),
             }
         }
         if is_one_ahead && !options.speculates {
@@ -56,12 +75,14 @@ fn seeded() -> ProptestConfig {
 
 #[test]
 fn a_cache_of_any_size_gives_what_the_plain_walker_does() {
-    let share = FastPathShare::default();
+    // By whether the core speculates, and whether it counts cycles.
+    let shares: [[FastPathShare; 2]; 2] = Default::default();
     proptest!(seeded(), |((config, image, trace) in any_trace(), limit in 0..8000usize)| {
-        share.add(&check_cache(&trace, &config, &image, limit));
+        let speculates = config.register(Register::TRCIDR8) > 0;
+        let counts_cycles = config.register(Register::TRCCONFIGR) & 1 << 4 != 0;
+        shares[usize::from(speculates)][usize::from(counts_cycles)].add(&check_cache(&trace, &config, &image, limit));
     });
-    // A core that speculates deeply, as half of these do, takes the plain walker.
-    share.assert_at_least(35);
+    shares.iter().flatten().for_each(|share| share.assert_at_least(80));
 }
 
 #[test]
@@ -99,7 +120,7 @@ proptest! {
     #[test]
     fn the_instructions_are_those_that_ran(options in options()) {
         let cache = record(options, 300).check();
-        assert!(options.speculates || cache.statistics().hits > 0);
+        assert!(cache.statistics().hits > 0);
     }
 
     #[test]

@@ -30,21 +30,24 @@ fn seeded() -> ProptestConfig {
     ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() }
 }
 
-/// Of these protocols, only PTM without cycle counts has a fast path.
-fn has_fast_path(config: &Config) -> bool {
-    config.protocol == Protocol::Ptm && config.register(Register::ETMCR) & 1 << 12 == 0
+fn is_cycle_accurate(config: &Config) -> bool {
+    config.register(Register::ETMCR) & 1 << 12 != 0
 }
 
 #[test]
 fn a_cache_of_any_size_gives_what_the_plain_walker_does() {
-    let share = FastPathShare::default();
-    proptest!(seeded(), |((config, image, trace) in any_trace(), limit in 0..8000usize)| {
+    // By whether it is PTM, and whether it is cycle-accurate.
+    let shares: [[FastPathShare; 2]; 2] = Default::default();
+    let config = ProptestConfig { cases: 200, ..seeded() };
+    proptest!(config, |((config, image, trace) in any_trace(), limit in 0..8000usize)| {
         let cache = check_cache(&trace, &config, &image, limit);
-        if has_fast_path(&config) {
-            share.add(&cache);
+        let is_ptm = config.protocol == Protocol::Ptm;
+        // Data trace takes the plain walker.
+        if is_ptm || config.register(Register::ETMCR) & 0xe == 0 {
+            shares[usize::from(is_ptm)][usize::from(is_cycle_accurate(&config))].add(&cache);
         }
     });
-    share.assert_at_least(80);
+    shares.iter().flatten().for_each(|share| share.assert_at_least(80));
 }
 
 #[test]
@@ -73,7 +76,9 @@ proptest! {
     #[test]
     fn what_ran_is_found(options in options()) {
         let recording = record(options);
-        assert_eq!(recording.check().statistics().hits > 0, has_fast_path(&recording.config));
+        // This sink wants time, and in a cycle-accurate ETMv3 trace each cycle then ends a block.
+        let is_fast = recording.config.protocol == Protocol::Ptm || !is_cycle_accurate(&recording.config);
+        assert_eq!(recording.check().statistics().total() > 0, is_fast);
     }
 
     #[test]
