@@ -134,8 +134,14 @@ impl Deformatter {
     #[inline]
     fn whole_frames(&mut self, input: &mut &[u8], data: &mut impl FnMut(u8, &[u8])) {
         let (mut rest, mut id) = (*input, self.id);
+        let mut row = [0; size_of::<frame::Row>()];
         while let Some((frame, after)) = rest.split_first_chunk() {
-            if frame::unpack(frame, &mut id, data) {
+            if let count @ 1.. = frame::unpack_row(rest, &mut row) {
+                if frame::is_source(id) {
+                    data(id, &row[..count * (frame::LEN - 1)]);
+                }
+                rest = &rest[count * frame::LEN..];
+            } else if frame::unpack(frame, &mut id, data) {
                 rest = after;
             } else if self.framing != Framing::Memory && rest.starts_with(&FULL_SYNC) {
                 rest = &rest[FULL_SYNC.len()..];

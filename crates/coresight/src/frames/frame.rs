@@ -46,22 +46,36 @@ pub(super) fn ids(frame: &Frame) -> impl Iterator<Item = u8> {
     frame.iter().step_by(2).filter(|&&byte| byte & 1 != 0).map(|byte| byte >> 1)
 }
 
-/// Hands out the frame's data and follows its IDs. If it names an illegal ID, does neither and returns false.
+/// The frame with the flags put back as bit 0 of its even bytes, and whether it names an ID.
+///
+/// The plain way is a loop over the eight even bytes. One OR restores them all.
 #[inline(always)]
-pub(super) fn unpack(frame: &Frame, id: &mut u8, data: &mut impl FnMut(u8, &[u8])) -> bool {
-    // The plain way is a loop over the eight even bytes. Most frames name no ID, and then one OR restores them all.
+fn restore(frame: &Frame) -> (Frame, bool) {
     let word = u128::from_le_bytes(*frame);
-    let restored = (word | SPREAD_FLAGS[usize::from(frame[LEN - 1])]).to_le_bytes();
-    if word & EVEN_LOW_BITS != 0 {
-        return unpack_with_ids(frame, &restored, id, data);
-    }
-    if is_source(*id) {
-        data(*id, &restored[..LEN - 1]);
-    }
-    true
+    ((word | SPREAD_FLAGS[usize::from(frame[LEN - 1])]).to_le_bytes(), word & EVEN_LOW_BITS != 0)
 }
 
-fn unpack_with_ids(frame: &Frame, restored: &Frame, id: &mut u8, data: &mut impl FnMut(u8, &[u8])) -> bool {
+/// Room for the data of some frames in a row, and the flags of the last.
+pub(super) type Row = [u8; ROW_FRAMES * (LEN - 1) + 1];
+const ROW_FRAMES: usize = 64;
+
+/// Unpacks the frames that `input` starts with, up to the first that names an ID, as few do. Returns how many.
+#[inline(always)]
+pub(super) fn unpack_row(input: &[u8], row: &mut Row) -> usize {
+    let frames = input.as_chunks().0;
+    for (index, frame) in frames.iter().take(ROW_FRAMES).enumerate() {
+        let (restored, names_id) = restore(frame);
+        if names_id {
+            return index;
+        }
+        row[index * (LEN - 1)..][..LEN].copy_from_slice(&restored);
+    }
+    frames.len().min(ROW_FRAMES)
+}
+
+/// Hands out the frame's data and follows its IDs. If it names an illegal ID, does neither and returns false.
+pub(super) fn unpack(frame: &Frame, id: &mut u8, data: &mut impl FnMut(u8, &[u8])) -> bool {
+    let (restored, _) = restore(frame);
     if !ids(frame).all(is_legal) {
         return false;
     }
