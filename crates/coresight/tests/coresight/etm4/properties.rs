@@ -3,6 +3,7 @@
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
+use unspool_coresight::etm4::TraceBuilder;
 use unspool_coresight::{Config, Register};
 use unspool_flow::{Cache, Image, Resync};
 use unspool_testkit::conformance::{self, FastPathShare};
@@ -83,6 +84,38 @@ fn a_cache_of_any_size_gives_what_the_plain_walker_does() {
         shares[usize::from(speculates)][usize::from(counts_cycles)].add(&check_cache(&trace, &config, &image, limit));
     });
     shares.iter().flatten().for_each(|share| share.assert_at_least(80));
+}
+
+/// With no other packet for far longer than the decoder reads ahead, and code that any atoms fit.
+#[test]
+fn long_speculation_resolves_alike_on_both_paths() {
+    let image = words(&[a64::b_ne(2), a64::b_ne(-1), a64::b_ne(-1), a64::b_ne(-3), a64::b_ne(-4), a64::BR]);
+    let steps = prop::collection::vec(any::<(u8, u8)>(), 1500);
+    proptest!(ProptestConfig { cases: 12, ..seeded() }, |(depth in 1..40u8, steps in steps)| {
+        let config = core("cortex-r52", &[&format!("TRCIDR8={depth}"), "TRCCONFIGR=0x10"]);
+        let (mut trace, mut uncommitted) = (TraceBuilder::new(&config), 0);
+        trace.in_state(0, true).start(0x1000);
+        for (choice, number) in steps {
+            let some = number % (uncommitted + 1);
+            match choice % 16 {
+                0 => trace.commit(some.into()),
+                1 => trace.cycle_count(number.into(), some.into()),
+                2 => trace.cancel(some.into()),
+                3 if uncommitted > 0 => trace.mispredict(),
+                4 => trace.address(0x1000),
+                // Atom Format 3
+                _ => trace.bytes(&[0xf8 | number]),
+            };
+            uncommitted = match choice % 16 {
+                0..=2 => uncommitted - some,
+                3 if uncommitted > 0 => uncommitted,
+                4 => uncommitted,
+                _ => depth.min(uncommitted + 3),
+            };
+        }
+        let cache = check_cache(&trace.build(), &config, &image, Cache::DEFAULT_LIMIT);
+        assert!(cache.statistics().total() > 500);
+    });
 }
 
 #[test]

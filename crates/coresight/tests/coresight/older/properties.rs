@@ -3,14 +3,16 @@
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
+use unspool_coresight::etm3::{Encoder, Packet, SyncReason};
 use unspool_coresight::{Config, Protocol, Register};
-use unspool_flow::{Image, Resync};
+use unspool_flow::{Cache, Image, Resync};
 use unspool_testkit::conformance::{self, FastPathShare};
 
 use super::machine::{options, record};
+use super::script::{a32, atoms, branch, isync};
 use super::stm::nibbles;
 use crate::invariants::{check_cache, check_chunks, check_pieces};
-use crate::support::Threaded;
+use crate::support::{Threaded, core, words};
 
 /// A recording in which some bytes are changed. Half of them are read as if data were traced too.
 fn any_trace() -> impl Strategy<Value = (Config, Image, Vec<u8>)> {
@@ -48,6 +50,29 @@ fn a_cache_of_any_size_gives_what_the_plain_walker_does() {
         }
     });
     shares.iter().flatten().for_each(|share| share.assert_at_least(80));
+}
+
+/// Basic blocks of any length, in rows of atoms far longer than a word, and than the decoder reads ahead.
+#[test]
+fn long_loops_of_etm3_give_what_the_plain_walker_does() {
+    let turns = prop::collection::vec(0..6u32, 500);
+    proptest!(ProptestConfig { cases: 8, ..seeded() }, |(body in 0..70u32, turns in turns, cycles in 0..2u32)| {
+        let mut code = vec![a32::NOP; body as usize];
+        code.extend([a32::b_ne(-(body as i32)), a32::BX_LR]);
+        let config = core("cortex-a7", &[&format!("ETMCR={}", cycles << 12)]);
+        let mut encoder = Encoder::new(&config);
+        encoder.write(Packet::Sync).write(isync(SyncReason::Enabled, 0x1000));
+        for &turns in &turns {
+            let straight = "E".repeat(body as usize);
+            let letters = format!("{straight}E").repeat(turns as usize) + &straight + "NE";
+            for part in letters.as_bytes().chunks(9 + turns as usize) {
+                encoder.write(atoms(str::from_utf8(part).unwrap()));
+            }
+            encoder.write(branch(0x1000));
+        }
+        let cache = check_cache(encoder.bytes(), &config, &words(&code), Cache::DEFAULT_LIMIT);
+        assert!(cache.statistics().total() >= 500);
+    });
 }
 
 #[test]
