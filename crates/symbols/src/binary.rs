@@ -56,6 +56,9 @@ pub struct LineRow {
     pub is_statement: bool,
 }
 
+/// Rows that are made as they are asked for.
+pub(crate) type LineRows<'a> = Box<dyn Iterator<Item = LineRow> + 'a>;
+
 /// What a kind of file knows of its code.
 pub(crate) trait Description: Send + Sync {
     /// Builds the table, by position.
@@ -65,8 +68,8 @@ pub(crate) trait Description: Send + Sync {
 
     fn position_of(&self, address: u64) -> Option<u64>;
 
-    fn line_rows(&self) -> Vec<LineRow> {
-        Vec::new()
+    fn line_rows(&self) -> LineRows<'_> {
+        Box::new(std::iter::empty())
     }
 
     fn source_line(&self, _position: u64) -> Option<SourceLine> {
@@ -224,9 +227,15 @@ impl Binary {
 
     /// Every row of the line tables that has a line and code, by position.
     pub fn line_rows(&self) -> Vec<LineRow> {
-        let mut rows = self.description.as_ref().map(|it| it.line_rows()).unwrap_or_default();
+        let mut rows: Vec<_> = self.unsorted_line_rows().collect();
         rows.sort_by_key(|row| row.start);
         rows
+    }
+
+    /// The same rows one at a time, which spares the memory of a large binary's millions. Only the rows of one
+    /// position are sure to be in order.
+    pub fn unsorted_line_rows(&self) -> impl Iterator<Item = LineRow> {
+        self.description.iter().flat_map(|it| it.line_rows())
     }
 
     /// The functions at `position`, innermost first. All but the last were inlined. Empty without debug

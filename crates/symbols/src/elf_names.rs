@@ -4,7 +4,7 @@ use object::elf;
 use unspool_flow::Isa;
 
 use crate::aliases::{Binding, Declared, Kind, sort_aliases};
-use crate::binary::{Description, LineRow, SourceLine};
+use crate::binary::{Description, LineRows, SourceLine};
 use crate::compressed;
 use crate::debug_file::DebugInfo;
 use crate::dwarf::Dwarf;
@@ -72,8 +72,8 @@ impl Description for LinkedElf {
         }
     }
 
-    fn line_rows(&self) -> Vec<LineRow> {
-        self.debug.dwarf().map(|dwarf| dwarf.line_rows(|it| self.position_of(it))).unwrap_or_default()
+    fn line_rows(&self) -> LineRows<'_> {
+        Box::new(self.debug.dwarf().into_iter().flat_map(|dwarf| dwarf.line_rows(|it| self.position_of(it))))
     }
 
     fn source_line(&self, position: u64) -> Option<SourceLine> {

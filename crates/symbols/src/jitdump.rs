@@ -11,7 +11,7 @@ use gimli::{EndianSlice, Reader, RunTimeEndian};
 use unspool_base::{Bytes, printable};
 
 use crate::aliases::Declared;
-use crate::binary::{Binary, Code, Description, LineRow, SourceLine};
+use crate::binary::{Binary, Code, Description, LineRow, LineRows, SourceLine};
 use crate::problem::Problem;
 use crate::table::SymbolTable;
 
@@ -211,17 +211,17 @@ impl Description for Functions {
         self.list.iter().find_map(|function| function.position_of(address))
     }
 
-    fn line_rows(&self) -> Vec<LineRow> {
+    fn line_rows(&self) -> LineRows<'_> {
         let rows = self.list.iter().flat_map(|function| {
             let lines = self.lines(function);
-            lines.iter().enumerate().filter_map(|(index, (address, source))| {
+            lines.iter().enumerate().filter_map(move |(index, (address, source))| {
                 let start = function.position_of(*address)?;
                 let next = lines.get(index + 1).and_then(|next| function.position_of(next.0));
                 let size = next.unwrap_or(function.code.end).checked_sub(start)?;
                 Some(LineRow { start, size, source: source.clone(), is_statement: true })
             })
         });
-        rows.collect()
+        Box::new(rows)
     }
 
     fn source_line(&self, position: u64) -> Option<SourceLine> {

@@ -9,7 +9,7 @@ use object::elf;
 use unspool_base::Bytes;
 use unspool_sideband::Anchor;
 
-use crate::binary::{Binary, Code, Description, LineRow, SourceLine};
+use crate::binary::{Binary, Code, Description, LineRows, SourceLine};
 use crate::build_id::BuildId;
 use crate::compressed;
 use crate::debug_file::DebugInfo;
@@ -323,8 +323,8 @@ impl Description for RunningKernel {
         Some(address)
     }
 
-    fn line_rows(&self) -> Vec<LineRow> {
-        self.0.vmlinux().as_ref().map(|vmlinux| vmlinux.line_rows()).unwrap_or_default()
+    fn line_rows(&self) -> LineRows<'_> {
+        Box::new(self.0.vmlinux().iter().flat_map(|vmlinux| vmlinux.unsorted_line_rows()))
     }
 
     fn source_line(&self, position: u64) -> Option<SourceLine> {

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use object::elf;
 
 use crate::aliases::Declared;
-use crate::binary::{Binary, Code, Description, Extent, LineRow, SourceLine};
+use crate::binary::{Binary, Code, Description, Extent, LineRows, SourceLine};
 use crate::debug_file::DebugInfo;
 use crate::dwarf::Dwarf;
 use crate::elf::{Header, Machine, Relocation, Section, Tables};
@@ -249,9 +249,9 @@ impl Description for Module {
         self.debug.loaded_dwarf()
     }
 
-    fn line_rows(&self) -> Vec<LineRow> {
+    fn line_rows(&self) -> LineRows<'_> {
         let position_of = |address: u64| self.position_of(address.checked_sub(DWARF_BASE)?);
-        self.debug.dwarf().map(|dwarf| dwarf.line_rows(position_of)).unwrap_or_default()
+        Box::new(self.debug.dwarf().into_iter().flat_map(move |dwarf| dwarf.line_rows(position_of)))
     }
 
     fn source_line(&self, position: u64) -> Option<SourceLine> {

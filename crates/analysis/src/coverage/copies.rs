@@ -4,7 +4,7 @@
 //! up only if they have the same name and the same branches. Any others stay apart, which can show a way as not taken
 //! in one copy, but never as taken when it was not.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
@@ -13,80 +13,100 @@ use super::{BranchCoverage, Coverage};
 use crate::ExecutedBinary;
 use unspool_symbols::SourceLine;
 
-/// What the copies of a function have in common.
-#[derive(PartialEq, Eq, Hash)]
+/// What the copies of a function have in common. There is one for each function of a binary, so it is kept small.
+#[derive(Default, PartialEq, Eq, Hash)]
 struct Shape {
-    name: Option<String>,
-    branches: Vec<BranchShape>,
+    name: Option<Box<str>>,
+    /// For each branch: its own line, and those to which it falls through and to which it is taken.
+    lines: Vec<[Line; 3]>,
+    /// For each branch whose lines do not tell its ways apart: its offset in the function, its length, and its bytes,
+    /// which hold the condition.
+    code: Vec<u8>,
 }
 
-#[derive(PartialEq, Eq, Hash)]
-struct BranchShape {
-    source: SourceLine,
-    /// The lines to which it falls through and to which it is taken.
-    ways: [Option<SourceLine>; 2],
-    /// Where those do not tell the ways apart: its offset in the function, and its bytes, which hold the condition.
-    code: Option<(u64, Vec<u8>)>,
-}
+/// The number of a file in [`Copies::files`], and a line of it.
+type Line = (u32, u32);
 
-/// For each function so far, the index of each of its branches among those of that branch's line.
+const NO_LINE: Line = (u32::MAX, 0);
+
 #[derive(Default)]
-pub(super) struct Copies(HashMap<Shape, Vec<usize>>);
+pub(super) struct Copies {
+    /// For each function so far, the index of each of its branches among those of that branch's line.
+    indices: HashMap<Shape, Box<[u32]>>,
+    files: HashMap<Arc<str>, u32>,
+}
 
 impl Copies {
-    pub(super) fn add(
-        &mut self,
-        executed: &ExecutedBinary,
-        branches: &BTreeMap<u64, Branch>,
-        coverage: &mut Coverage,
-    ) {
-        let symbol_at = |address: u64| executed.binary.symbol(executed.position_of(address));
-        let branches: Vec<_> = branches
-            .iter()
-            .map(|(&address, branch)| (symbol_at(address).map(|symbol| symbol.start), address, branch))
-            .collect();
-        for function in branches.chunk_by(|a, b| a.0 == b.0) {
-            let name = symbol_at(function[0].1).map(|symbol| symbol.linkage_name.to_owned());
-            let mut shape = Shape { name, branches: Vec::new() };
-            let mut counts = Vec::new();
-            for &(start, address, branch) in function {
-                if let Some(branch_shape) = shape_of(executed, start.unwrap_or(0), address, branch) {
-                    shape.branches.push(branch_shape);
-                    counts.push(branch.counts);
-                }
-            }
+    /// `branches` are in the order of their addresses.
+    pub(super) fn add(&mut self, executed: &ExecutedBinary, branches: &[Branch], coverage: &mut Coverage) {
+        let symbol_of = |branch: &Branch| executed.binary.symbol(executed.position_of(branch.address));
+        let start_of = |branch: &Branch| symbol_of(branch).map(|symbol| symbol.start);
+        for function in branches.chunk_by(|a, b| start_of(a) == start_of(b)) {
+            let name = symbol_of(&function[0]).map(|symbol| symbol.linkage_name.into());
+            let (mut shape, start) =
+                (Shape { name, ..Shape::default() }, start_of(&function[0]).unwrap_or(0));
+            let counts: Vec<_> = (function.iter())
+                .filter_map(|branch| {
+                    Some((self.describe(executed, start, branch, &mut shape)?, branch.counts))
+                })
+                .collect();
+            shape.lines.shrink_to_fit();
+            shape.code.shrink_to_fit();
             self.add_function(shape, &counts, coverage);
         }
     }
 
-    fn add_function(&mut self, shape: Shape, counts: &[BranchCoverage], coverage: &mut Coverage) {
-        let known = self.0.get(&shape);
+    fn add_function(
+        &mut self,
+        shape: Shape,
+        counts: &[(SourceLine, BranchCoverage)],
+        coverage: &mut Coverage,
+    ) {
+        let known = self.indices.get(&shape);
         let mut indices = Vec::new();
-        for (number, (BranchShape { source, .. }, counts)) in shape.branches.iter().zip(counts).enumerate() {
-            let of_line = coverage.file(&source.file).branches.entry(source.line).or_default();
+        for (number, (source, counts)) in counts.iter().enumerate() {
+            // Most lines have one branch.
+            let of_line = coverage.file(&source.file).branches.entry(source.line);
+            let of_line = of_line.or_insert_with(|| Vec::with_capacity(1));
             if let Some(known) = known {
-                of_line[known[number]].fell_through += counts.fell_through;
-                of_line[known[number]].taken += counts.taken;
+                let sum = &mut of_line[known[number] as usize];
+                sum.fell_through += counts.fell_through;
+                sum.taken += counts.taken;
             } else {
-                indices.push(of_line.len());
+                indices.push(of_line.len() as u32);
                 of_line.push(*counts);
             }
         }
-        self.0.entry(shape).or_insert(indices);
+        self.indices.entry(shape).or_insert(indices.into());
     }
-}
 
-/// `None` if it has no line. `start` is the position of its function.
-fn shape_of(executed: &ExecutedBinary, start: u64, address: u64, branch: &Branch) -> Option<BranchShape> {
-    let line_at = |address: u64| executed.binary.source_line(executed.position_of(address));
-    let source = line_at(address)?;
-    let fallen = line_at(address.wrapping_add(branch.len.into()));
-    let taken = branch.target.and_then(line_at);
-    let mut code = None;
-    if fallen.is_none() || taken.is_none() || fallen == taken {
-        let position = executed.position_of(address);
-        let bytes = executed.binary.bytes_at(position).iter().take(branch.len.into());
-        code = Some((position.wrapping_sub(start), bytes.copied().collect()));
+    /// Adds a branch to the shape of its function, which is at the position `start`. Gives its line, and leaves out
+    /// one that has none.
+    fn describe(
+        &mut self,
+        executed: &ExecutedBinary,
+        start: u64,
+        branch: &Branch,
+        shape: &mut Shape,
+    ) -> Option<SourceLine> {
+        let line_at = |address: u64| executed.binary.source_line(executed.position_of(address));
+        let source = line_at(branch.address)?;
+        let fallen = line_at(branch.address.wrapping_add(branch.len.into()));
+        let taken = branch.target.and_then(line_at);
+        if fallen.is_none() || taken.is_none() || fallen == taken {
+            let position = executed.position_of(branch.address);
+            shape.code.extend(position.wrapping_sub(start).to_le_bytes());
+            shape.code.push(branch.len);
+            shape.code.extend(executed.binary.bytes_at(position).iter().take(branch.len.into()));
+        }
+        shape.lines.push(
+            [Some(source.clone()), fallen, taken].map(|line| line.map_or(NO_LINE, |it| self.number(it))),
+        );
+        Some(source)
     }
-    Some(BranchShape { source, ways: [fallen, taken], code })
+
+    fn number(&mut self, source: SourceLine) -> Line {
+        let next = self.files.len() as u32;
+        (*self.files.entry(source.file).or_insert(next), source.line)
+    }
 }

@@ -5,6 +5,7 @@
 
 use foldhash::HashMap;
 
+use super::Coverage;
 use crate::ExecutedBinary;
 use unspool_symbols::{LineRow, SourceLine};
 
@@ -17,33 +18,41 @@ struct Line {
     copies: HashMap<Vec<Option<SourceLine>>, u64>,
 }
 
-/// Gives a line once for each function that it has code in.
-pub(super) fn count<'a>(
-    executed: &ExecutedBinary,
-    rows: &'a [LineRow],
-) -> impl Iterator<Item = (&'a SourceLine, u64)> + use<'a> {
-    let mut lines = HashMap::<_, Line>::default();
-    for row in rows {
-        let function = executed.binary.symbol(row.start).map(|symbol| symbol.index);
-        let line = lines.entry((&row.source, function)).or_default();
-        let count = executed.count_at(executed.address_of(row.start));
-        if row.is_statement {
-            line.statements = line.statements.max(Some(count));
+impl Line {
+    fn count(&self) -> u64 {
+        match self.statements {
+            // An optimiser moves instructions out of a line that never runs, but not the start of its statement.
+            Some(count) if count == 0 || self.copies.len() < 2 => count,
+            statements => statements.unwrap_or(0).max(self.copies.values().sum()),
         }
+    }
+}
+
+/// Adds every line that has code. Most of a large binary's never run, so only those that did get a [`Line`].
+pub(super) fn add(executed: &ExecutedBinary, coverage: &mut Coverage) {
+    let count_of = |row: &LineRow| executed.count_at(executed.address_of(row.start));
+    let function_of = |row: &LineRow| executed.binary.symbol(row.start).map(|symbol| symbol.index);
+    let mut lines = HashMap::<SourceLine, HashMap<_, Line>>::default();
+    for row in executed.binary.unsorted_line_rows() {
+        let count @ 1.. = count_of(&row) else { continue };
+        let line = lines.entry(row.source.clone()).or_default().entry(function_of(&row)).or_default();
         // The frames at a row of no size are those of another row.
-        if count > 0 && row.size > 0 {
+        if row.size > 0 {
             let callers = executed.binary.inlined_frames(row.start).into_iter().skip(1);
             let copy = line.copies.entry(callers.map(|frame| frame.source).collect()).or_default();
             *copy = count.max(*copy);
         }
     }
-    lines.into_iter().map(|((source, _), line)| {
-        let copies = line.copies.values().sum();
-        let count = match line.statements {
-            // An optimiser moves instructions out of a line that never runs, but not the start of its statement.
-            Some(count) if count == 0 || line.copies.len() < 2 => count,
-            statements => statements.unwrap_or(0).max(copies),
-        };
-        (source, count)
-    })
+    for row in executed.binary.unsorted_line_rows() {
+        coverage.file(&row.source.file).lines.entry(row.source.line).or_default();
+        if row.is_statement
+            && let Some(line) = lines.get_mut(&row.source).and_then(|it| it.get_mut(&function_of(&row)))
+        {
+            line.statements = line.statements.max(Some(count_of(&row)));
+        }
+    }
+    for (source, functions) in lines {
+        let count: u64 = functions.values().map(Line::count).sum();
+        *coverage.file(&source.file).lines.entry(source.line).or_default() += count;
+    }
 }

@@ -12,7 +12,7 @@ use unspool_flow::BranchKind;
 
 use self::copies::Copies;
 use super::{ExecutedBinary, Exit};
-use unspool_symbols::LineRow;
+use unspool_symbols::Symbol;
 
 /// Source coverage, from the line tables of binaries that need no instrumentation.
 ///
@@ -77,12 +77,12 @@ impl Coverage {
         let mut coverage = Coverage::default();
         let mut copies = Copies::default();
         for executed in binaries {
-            let rows = executed.binary.line_rows();
-            for (source, count) in lines::count(executed, &rows) {
-                *coverage.file(&source.file).lines.entry(source.line).or_default() += count;
-            }
-            copies.add(executed, &branches::count(executed, &rows), &mut coverage);
-            coverage.add_functions(executed, &rows);
+            lines::add(executed, &mut coverage);
+            let mut starts: Vec<u64> = executed.binary.unsorted_line_rows().map(|row| row.start).collect();
+            starts.sort_unstable();
+            starts.dedup();
+            coverage.add_functions(executed, &starts);
+            copies.add(executed, &branches::count(executed, starts), &mut coverage);
         }
         // Compilers attribute code to `<built-in>` and the like, which no report can show.
         coverage.files.retain(|path, _| {
@@ -100,13 +100,23 @@ impl Coverage {
         self.files.entry(Arc::clone(path)).or_default()
     }
 
-    fn add_functions(&mut self, executed: &ExecutedBinary, rows: &[LineRow]) {
+    /// `starts` are the positions of the rows of its line tables, in order.
+    fn add_functions(&mut self, executed: &ExecutedBinary, starts: &[u64]) {
+        let first_start = |symbol: &Symbol<'_>| {
+            let &start = starts.get(starts.partition_point(|&start| start < symbol.start))?;
+            // The cold part of a function is entered by a jump from the rest.
+            (start - symbol.start < symbol.size && !symbol.is_cold_part()).then_some(start)
+        };
+        let mut first_lines: HashMap<_, _> =
+            executed.binary.symbols().filter_map(|symbol| Some((first_start(&symbol)?, None))).collect();
+        for row in executed.binary.unsorted_line_rows() {
+            if let Some(first) = first_lines.get_mut(&row.start) {
+                first.get_or_insert(row.source);
+            }
+        }
         let loops = loops_to_entries(executed);
-        // The cold part of a function is entered by a jump from the rest.
-        for symbol in executed.binary.symbols().filter(|symbol| !symbol.is_cold_part()) {
-            let first = rows.get(rows.partition_point(|row| row.start < symbol.start));
-            let Some(LineRow { source, .. }) = first.filter(|row| row.start - symbol.start < symbol.size)
-            else {
+        for symbol in executed.binary.symbols() {
+            let Some(Some(source)) = first_start(&symbol).and_then(|start| first_lines.get(&start)) else {
                 continue;
             };
             let entry = executed.address_of(symbol.start);

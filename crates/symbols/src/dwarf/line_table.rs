@@ -12,22 +12,37 @@ use crate::binary::{LineRow, SourceLine};
 /// Units can share a table, so a small file can describe far more rows than it holds.
 const MAX_ROWS: usize = 1 << 26;
 
+/// A [`LineRow`] in half the room, with an address for its position.
+#[derive(Clone, Copy)]
+struct Row {
+    start: u64,
+    /// No real row comes near the limit, at which a damaged one is cut.
+    size: u32,
+    /// An index into [`LineTable::files`].
+    file: u32,
+    line: u32,
+    is_statement: bool,
+}
+
 #[derive(Default)]
 pub(crate) struct LineTable {
-    /// With addresses for positions, in order. At each address, rows of no size come first.
-    pub(crate) rows: Vec<LineRow>,
+    /// In order. At each address, rows of no size come first.
+    rows: Vec<Row>,
+    /// Each name once, though every unit names the headers that it includes.
+    files: Vec<Arc<str>>,
 }
 
 impl LineTable {
     /// A damaged unit costs only its own rows.
     pub(crate) fn read(dwarf: &Dwarf<Reader>) -> LineTable {
         let mut table = LineTable::default();
+        let mut file_indices = HashMap::default();
         let mut headers = dwarf.units();
         while let Ok(Some(header)) = headers.next() {
             if let Ok(unit) = dwarf.unit(header)
                 && !repeats_table(&unit)
             {
-                table.add_unit(dwarf, &unit);
+                table.add_unit(dwarf, &unit, &mut file_indices);
             }
         }
         table.rows.sort_by_key(|row| (row.start, row.size > 0));
@@ -39,23 +54,41 @@ impl LineTable {
             .then_some("its line tables have more than 2^26 rows, and the rest are left out")
     }
 
-    pub(crate) fn find(&self, address: u64) -> Option<&SourceLine> {
-        let row = self.rows[..self.rows.partition_point(|row| row.start <= address)].last()?;
-        (address - row.start < row.size).then_some(&row.source)
+    pub(crate) fn rows(&self) -> impl Iterator<Item = LineRow> {
+        self.rows.iter().map(|row| LineRow {
+            start: row.start,
+            size: row.size.into(),
+            source: self.source_of(row),
+            is_statement: row.is_statement,
+        })
     }
 
-    fn add_unit(&mut self, dwarf: &Dwarf<Reader>, unit: &Unit<Reader>) {
+    pub(crate) fn find(&self, address: u64) -> Option<SourceLine> {
+        let row = self.rows[..self.rows.partition_point(|row| row.start <= address)].last()?;
+        (address - row.start < row.size.into()).then(|| self.source_of(row))
+    }
+
+    fn source_of(&self, row: &Row) -> SourceLine {
+        SourceLine { file: Arc::clone(&self.files[row.file as usize]), line: row.line }
+    }
+
+    fn add_unit(
+        &mut self,
+        dwarf: &Dwarf<Reader>,
+        unit: &Unit<Reader>,
+        file_indices: &mut HashMap<Arc<str>, u32>,
+    ) {
         let Some(mut program) = unit.line_program.clone().map(|program| program.rows()) else { return };
         let mut files = HashMap::default();
         // A row ends where the next of its sequence starts (DWARF 5, section 6.2).
-        let mut open: Option<LineRow> = None;
+        let mut open: Option<Row> = None;
         let mut sequence_start = None;
         while self.rows.len() < MAX_ROWS
             && let Ok(Some((header, row))) = program.next_row()
         {
             let start = row.address();
-            let closed = open.take().map(|open| LineRow { size: start.saturating_sub(open.start), ..open });
-            self.rows.extend(closed);
+            let size = |open: Row| start.saturating_sub(open.start).try_into().unwrap_or(u32::MAX);
+            self.rows.extend(open.take().map(|open| Row { size: size(open), ..open }));
             // A linker moves the description of the code that it discards to address 0.
             let is_linked = *sequence_start.get_or_insert(start) != 0;
             if is_linked && row.end_sequence() {
@@ -63,11 +96,16 @@ impl LineTable {
                 while self.rows.pop_if(|last| last.start == start && last.size == 0).is_some() {}
             } else if is_linked {
                 let index = row.file_index();
-                let file =
-                    files.entry(index).or_insert_with(|| file_name(dwarf, unit, header, index)).clone();
+                let file = *files.entry(index).or_insert_with(|| {
+                    let name = file_name(dwarf, unit, header, index)?;
+                    Some(*file_indices.entry(name).or_insert_with_key(|name| {
+                        self.files.push(Arc::clone(name));
+                        self.files.len() as u32 - 1
+                    }))
+                });
                 let line = row.line().and_then(|line| u32::try_from(line.get()).ok());
-                let source = file.zip(line).map(|(file, line)| SourceLine { file, line });
-                open = source.map(|source| LineRow { start, size: 0, source, is_statement: row.is_stmt() });
+                let is_statement = row.is_stmt();
+                open = file.zip(line).map(|(file, line)| Row { start, size: 0, file, line, is_statement });
             }
             if row.end_sequence() {
                 sequence_start = None;

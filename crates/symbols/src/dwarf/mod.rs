@@ -97,13 +97,15 @@ impl Dwarf {
         self.parsed.with_dependent(|_, units| units.get().map(Units::missing).unwrap_or_default())
     }
 
-    pub(crate) fn line_rows(&self, position_of: impl Fn(u64) -> Option<u64>) -> Vec<LineRow> {
-        let rows = self.lines().rows.iter();
-        rows.filter_map(|row| Some(LineRow { start: position_of(row.start)?, ..row.clone() })).collect()
+    pub(crate) fn line_rows(
+        &self,
+        position_of: impl Fn(u64) -> Option<u64>,
+    ) -> impl Iterator<Item = LineRow> {
+        self.lines().rows().filter_map(move |row| Some(LineRow { start: position_of(row.start)?, ..row }))
     }
 
     pub(crate) fn source_line(&self, address: u64) -> Option<SourceLine> {
-        self.lines().find(address).cloned()
+        self.lines().find(address)
     }
 
     /// Innermost first.
