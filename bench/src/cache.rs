@@ -10,9 +10,9 @@ use unspool::flow::{Cache, Depth, Image, Tally};
 use unspool::pt::{Config, Decoder};
 
 use crate::race::self_timed_race;
-use crate::table::Row;
+use crate::table::{Table, versus};
 
-pub fn rows(corpus: &Path) -> Result<Vec<Row>> {
+pub fn fill(corpus: &Path, table: &Table<'_>) -> Result<()> {
     let read = |file| fs::read(corpus.join("generated").join(file));
     // The same program made both, from different input.
     let (trace, other_run) = (read("pt-sqlite/trace.pt")?, read("pt-overflow/trace.pt")?);
@@ -21,11 +21,11 @@ pub fn rows(corpus: &Path) -> Result<Vec<Row>> {
         image.map(segment.address(), segment.data()?.to_vec());
     }
 
-    let mut rows = Vec::new();
-    let mut add = |work: &str, trace: &[u8], measure: &dyn Fn(Depth) -> Duration| -> Result<()> {
-        let times = self_timed_race(|| Ok(measure(Depth::Flow)), || Ok(measure(Depth::PlainFlow)))?;
-        rows.push(Row { work: work.into(), detail: None, trace_bytes: trace.len(), times });
-        Ok(())
+    let add = |work: &str, trace: &[u8], measure: &dyn Fn(Depth) -> Duration| {
+        table.row(work, || {
+            let times = self_timed_race(|| Ok(measure(Depth::Flow)), || Ok(measure(Depth::PlainFlow)))?;
+            Ok(versus("our plain walker", trace.len(), times))
+        })
     };
     add("pt-overflow: edges, cache warm from pt-sqlite", &other_run, &|depth| {
         let mut cache = Cache::new();
@@ -36,7 +36,7 @@ pub fn rows(corpus: &Path) -> Result<Vec<Row>> {
         let work = format!("pt-sqlite: edges, cache of {kib} KiB");
         add(&work, &trace, &|depth| count(&trace, &image, &mut Cache::with_limit(kib << 10), depth))?;
     }
-    Ok(rows)
+    Ok(())
 }
 
 fn count(trace: &[u8], image: &Image, cache: &mut Cache, depth: Depth) -> Duration {

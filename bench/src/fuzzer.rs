@@ -16,14 +16,13 @@ use ptcov::{PtCoverageDecoderBuilder, PtCpu, PtCpuVendor, PtImage};
 use unspool_coverage::{Coverage, GapCause, pt};
 
 use crate::race::race;
-use crate::table::Row;
+use crate::table::{Table, versus};
 
 const MAP_SIZE: usize = 1 << 16;
 /// Both traces suit a Skylake, and have no compressed returns.
 const CPU: pt::CpuModel = pt::CpuModel { family: 6, model: 94, stepping: 0 };
 
-pub fn rows(corpus: &Path) -> Result<Vec<Row>> {
-    let mut rows = Vec::new();
+pub fn fill(corpus: &Path, table: &Table<'_>) -> Result<()> {
     for name in ["mruby", "qemu"] {
         let read = |file| {
             let path = corpus.join("pt-real").join(name).join(file);
@@ -31,31 +30,42 @@ pub fn rows(corpus: &Path) -> Result<Vec<Row>> {
         };
         let (trace, elf) = (read("trace.pt")?, read("image.elf")?);
         let code = Segments::of(&elf)?;
-        let row = |work, peer: &str, times| Row {
-            work: format!("{name}: {work}"),
-            detail: Some(peer.into()),
-            trace_bytes: trace.len(),
-            times,
+        let row = |work: &str, peer: &str, bytes: usize, measure: &dyn Fn() -> Result<Times>| {
+            table.row(&format!("{name}: {work}"), || Ok(versus(peer, bytes, measure()?)))
         };
-        rows.push(row("map, warm", "ptcov", warm(&trace, &code)?));
-        rows.push(row("map, cold", "iptr-edge-analyzer", cold(&trace, &code)?));
-        rows.push(row("packets", "iptr-decoder", packets(&trace)?));
+        row("map, warm", "ptcov", trace.len(), &|| warm(&[&trace], &code))?;
+        let runs = short_runs(&trace);
+        let bytes = runs.iter().map(|run| run.len()).sum();
+        row("map of each 17 to 30 KB, warm", "ptcov", bytes, &|| warm(&runs, &code))?;
+        row("map, cold", "iptr-edge-analyzer", trace.len(), &|| cold(&trace, &code))?;
+        row("packets", "iptr-decoder", trace.len(), &|| packets(&trace))?;
     }
-    Ok(rows)
+    Ok(())
+}
+
+/// The trace cut at PSBs into pieces as long as most fuzzing runs, in which the fixed cost of a run shows.
+fn short_runs(trace: &[u8]) -> Vec<&[u8]> {
+    let mut lengths = (17_000..28_000).step_by(1000).cycle();
+    let first = pt::sync::forward(trace, 0).ok();
+    let cuts: Vec<usize> =
+        std::iter::successors(first, |cut| pt::sync::forward(trace, cut + lengths.next()?).ok()).collect();
+    cuts.windows(2).map(|pair| &trace[pair[0]..pair[1]]).filter(|run| run.len() <= 30_000).collect()
 }
 
 type Times = [std::time::Duration; 2];
 
-fn warm(trace: &[u8], code: &Segments<'_>) -> Result<Times> {
+fn warm(runs: &[&[u8]], code: &Segments<'_>) -> Result<Times> {
     let images: Vec<_> = code.0.iter().map(|&(address, bytes)| PtImage::new(bytes, address)).collect();
     let cpu = PtCpu::new(PtCpuVendor::Intel, CPU.family, CPU.model, CPU.stepping);
     let mut peer = PtCoverageDecoderBuilder::new().cpu(Some(cpu)).images(&images).build();
     let (mut ours, mut our_map, mut peer_map) = (coverage(), vec![0; MAP_SIZE], vec![0_u8; MAP_SIZE]);
     race(
-        || fill_map(&mut ours, trace, code, &mut our_map),
+        || runs.iter().try_for_each(|trace| fill_map(&mut ours, trace, code, &mut our_map)),
         || {
-            peer_map.fill(0);
-            peer.coverage(trace, black_box(&mut peer_map)).map_err(|error| anyhow!("ptcov: {error:?}"))
+            runs.iter().try_for_each(|trace| {
+                peer_map.fill(0);
+                peer.coverage(trace, black_box(&mut peer_map)).map_err(|error| anyhow!("ptcov: {error:?}"))
+            })
         },
     )
 }

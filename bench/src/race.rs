@@ -7,20 +7,27 @@ use anyhow::Result;
 const MIN_ROUNDS: usize = 5;
 const MIN_TIME: Duration = Duration::from_secs(1);
 /// A contestant that has used this much gets no further turn.
-const MAX_TIME: Duration = Duration::from_secs(8);
+const MAX_TIME: Duration = Duration::from_secs(6);
 
 /// The shortest time of ours and of the peer. They take turns, so that other load on the machine hits both.
 pub fn race(ours: impl FnMut() -> Result<()>, peer: impl FnMut() -> Result<()>) -> Result<[Duration; 2]> {
-    fn timed(mut run: impl FnMut() -> Result<()>) -> impl FnMut() -> Result<Duration> {
-        move || {
-            let start = Instant::now();
-            run().map(|()| start.elapsed())
-        }
-    }
     self_timed_race(timed(ours), timed(peer))
 }
 
-/// The same, for contestants that leave their preparations out of their time.
+/// Has `run` give the time that it takes.
+pub fn timed(mut run: impl FnMut() -> Result<()>) -> impl FnMut() -> Result<Duration> {
+    move || {
+        let start = Instant::now();
+        run().map(|()| start.elapsed())
+    }
+}
+
+/// The shortest time of one that has no peer.
+pub fn shortest(run: impl FnMut() -> Result<Duration>) -> Result<Duration> {
+    Ok(self_timed_race(run, || Ok(MAX_TIME))?[0])
+}
+
+/// As [`race`], for contestants that leave their preparations out of their time.
 pub fn self_timed_race(
     mut ours: impl FnMut() -> Result<Duration>,
     mut peer: impl FnMut() -> Result<Duration>,

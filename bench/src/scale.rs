@@ -11,47 +11,37 @@ use unspool::pt::{Packet, TraceBuilder};
 use unspool::{CodeFile, Options, Recording};
 use unspool_testkit::perf::{PerfFile, Setup};
 
-use crate::command::{Line, unspool};
-use crate::race::race;
-use crate::table::Row;
+use crate::programs::{Line, file_size, unspool};
+use crate::table::{Table, speed};
 
 const COPIES: usize = 130;
 const PROGRAM: &str = "generated/symfs/opt/x86_64/bin/sqlrun";
 
-pub fn rows(corpus: &Path) -> Result<Vec<Row>> {
-    let (unspool, scratch) = (unspool()?, tempfile::tempdir()?);
-    let trace = fs::read(corpus.join("generated/pt-sqlite/trace.pt"))?;
-    let path = |name: &str| scratch.path().join(name);
-    for (name, copies) in [("large.pt", COPIES), ("small.pt", COPIES / 10)] {
-        let mut file = File::create(path(name))?;
-        (0..copies).try_for_each(|_| file.write_all(&trace))?;
-    }
-    fs::write(path("code"), [0x90, 0x75, 0xfd, 0x0f, 0x05])?;
-    fs::write(path("large.data"), crowded(1000))?;
-    fs::write(path("small.data"), crowded(100))?;
-    serial_share(&path("large.pt"), &corpus.join(PROGRAM))?;
-
-    let row = |work: &str, extension: &str, options: &str, heap_mib: usize| {
-        let [large, small] = ["large", "small"].map(|size| path(&format!("{size}.{extension}")));
-        let stats = |file: &Path| {
-            let command = format!("{} stats --strict {} {options}", unspool.display(), file.display());
-            Line::new("prlimit", &format!("--data={} {command}", heap_mib << 20), corpus)
-        };
-        let [time, tenth] = race(|| stats(&large).run(), || stats(&small).run())?;
-        Ok(Row {
-            work: work.into(),
-            detail: Some(format!("{heap_mib} MiB")),
-            trace_bytes: fs::metadata(large)?.len() as usize,
-            times: [time, tenth * 10],
-        })
+pub fn fill(corpus: &Path, table: &Table<'_>) -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let [large, small] = ["large", "small"].map(|name| scratch.path().join(name));
+    let measure = |option: &str, value: &Path, heap_mib: usize| {
+        let cap = Line::new("prlimit").arg(format!("--data={}", heap_mib << 20));
+        let stats = unspool()?.words("stats --strict").arg(option).arg(value).under(cap);
+        let [time, tenth] = stats.clone().arg(&large).race(&stats.arg(&small))?;
+        let bytes = file_size(&large)?;
+        Ok(vec![format!("{heap_mib} MiB"), speed(bytes, time), speed(bytes, tenth * 10)])
     };
-    let many = "64 CPUs, 1,000 processes, 100,000 mappings";
-    [
-        row("1 GB of Intel PT", "pt", &format!("--elf {{}}/{PROGRAM}"), 256),
-        row(many, "data", &format!("--symfs {}", scratch.path().display()), 512),
-    ]
-    .into_iter()
-    .collect()
+    table.row("1 GB of Intel PT", || {
+        let trace = fs::read(corpus.join("generated/pt-sqlite/trace.pt"))?;
+        for (path, copies) in [(&large, COPIES), (&small, COPIES / 10)] {
+            let mut file = File::create(path)?;
+            (0..copies).try_for_each(|_| file.write_all(&trace))?;
+        }
+        serial_share(&large, &corpus.join(PROGRAM))?;
+        measure("--elf", &corpus.join(PROGRAM), 256)
+    })?;
+    table.row("64 CPUs, 1,000 processes, 100,000 mappings", || {
+        fs::write(scratch.path().join("code"), [0x90, 0x75, 0xfd, 0x0f, 0x05])?;
+        fs::write(&large, crowded(1000))?;
+        fs::write(&small, crowded(100))?;
+        measure("--symfs", scratch.path(), 512)
+    })
 }
 
 /// Processes with 100 mappings each, which take 100 turns each on 64 CPUs.

@@ -2,44 +2,40 @@
 
 use std::time::Duration;
 
-/// One line of a table.
-pub struct Row {
-    pub work: String,
-    /// The peer, or the cap on memory, for a table that has such a column.
-    pub detail: Option<String>,
-    pub trace_bytes: usize,
-    /// Ours, then the peer's.
-    pub times: [Duration; 2],
+use anyhow::{Context, Result};
+
+/// The columns that [`versus`] fills.
+pub const PEERS: &[&str] = &["Peer", "Ours, MB/s", "Times as fast"];
+
+/// A table whose rows are printed as they are measured.
+pub struct Table<'a> {
+    /// What the name of a row must contain.
+    wanted: &'a str,
 }
 
-/// The columns of a table.
-#[derive(Clone, Copy)]
-pub enum Table {
-    Peers,
-    PlainWalker,
-    Scale,
+impl<'a> Table<'a> {
+    pub fn begin(columns: &[&str], wanted: &'a str) -> Table<'a> {
+        let alignments = columns.iter().map(|&column| if column == PEERS[0] { " --- |" } else { " ---: |" });
+        println!("| Work | {} |\n| --- |{}", columns.join(" | "), alignments.collect::<String>());
+        Table { wanted }
+    }
+
+    /// Adds a row with the cells that `measure` gives, if it is wanted.
+    pub fn row(&self, work: &str, measure: impl FnOnce() -> Result<Vec<String>>) -> Result<()> {
+        if work.contains(self.wanted) {
+            println!("| {work} | {} |", measure().context(work.to_owned())?.join(" | "));
+        }
+        Ok(())
+    }
 }
 
-impl Table {
-    pub fn print(self, rows: &[Row]) {
-        println!("{}", self.heading());
-        for row in rows {
-            let [ours, theirs] = row.times.map(|time| row.trace_bytes as f64 / 1e6 / time.as_secs_f64());
-            let detail = row.detail.as_ref().map_or_else(String::new, |detail| format!(" {detail} |"));
-            let comparison = match self {
-                Table::Peers | Table::PlainWalker => format!("{:.2}", ours / theirs),
-                Table::Scale => format!("{theirs:.0}"),
-            };
-            println!("| {} |{detail} {ours:.0} | {comparison} |", row.work);
-        }
-        println!();
-    }
+/// The cells for our time and the peer's.
+pub fn versus(peer: &str, trace_bytes: usize, [ours, theirs]: [Duration; 2]) -> Vec<String> {
+    vec![peer.into(), speed(trace_bytes, ours), format!("{:.2}", theirs.div_duration_f64(ours))]
+}
 
-    fn heading(self) -> &'static str {
-        match self {
-            Table::Peers => "| Work | Peer | Ours, MB/s | Times as fast |\n| --- | --- | ---: | ---: |",
-            Table::PlainWalker => "| Work | Ours, MB/s | Times as fast |\n| --- | ---: | ---: |",
-            Table::Scale => "| Input | Cap | MB/s | MB/s on a tenth of it |\n| --- | ---: | ---: | ---: |",
-        }
-    }
+/// In MB/s.
+pub fn speed(trace_bytes: usize, time: Duration) -> String {
+    let speed = trace_bytes as f64 / 1e6 / time.as_secs_f64();
+    format!("{speed:.*}", usize::from(speed < 10.0))
 }
