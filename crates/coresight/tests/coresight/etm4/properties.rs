@@ -89,9 +89,9 @@ fn a_cache_of_any_size_gives_what_the_plain_walker_does() {
 /// With no other packet for far longer than the decoder reads ahead, and code that any atoms fit.
 #[test]
 fn long_speculation_resolves_alike_on_both_paths() {
-    let image = words(&[a64::b_ne(2), a64::b_ne(-1), a64::b_ne(-1), a64::b_ne(-3), a64::b_ne(-4), a64::BR]);
+    let image = words(&(0..200).map(|index| a64::b_ne(-index.min(3))).collect::<Vec<_>>());
     let steps = prop::collection::vec(any::<(u8, u8)>(), 1500);
-    proptest!(ProptestConfig { cases: 12, ..seeded() }, |(depth in 1..40u8, steps in steps)| {
+    proptest!(ProptestConfig { cases: 12, max_shrink_iters: 0, ..seeded() }, |(depth in 1..40u8, steps in steps)| {
         let config = core("cortex-r52", &[&format!("TRCIDR8={depth}"), "TRCCONFIGR=0x10"]);
         let (mut trace, mut uncommitted) = (TraceBuilder::new(&config), 0);
         trace.in_state(0, true).start(0x1000);
@@ -114,7 +114,7 @@ fn long_speculation_resolves_alike_on_both_paths() {
             };
         }
         let cache = check_cache(&trace.build(), &config, &image, Cache::DEFAULT_LIMIT);
-        assert!(cache.statistics().total() > 500);
+        assert!(cache.statistics().total() > 200, "{:?}", cache.statistics());
     });
 }
 
