@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -39,6 +39,20 @@ impl Bytes {
             _ => error,
         })?;
         Ok((Bytes::map(&file)?, result))
+    }
+
+    /// Says that a range will not be read again soon. Those of a mapped file then stop counting as the process's
+    /// memory, and the thread that is done with them bears the cost of unmapping them. Their content stays the same.
+    #[allow(unsafe_code)]
+    pub fn release(&self, range: Range<usize>) {
+        #[cfg(unix)]
+        if let (Storage::Mapped(mapped), Some(bytes @ [_, ..])) = (&*self.0, self.get(range.clone())) {
+            // SAFETY: the range lies within the mapping, which is shared and read-only, so the next read of one of its
+            // pages finds the file's bytes again.
+            _ = unsafe {
+                mapped.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, range.start, bytes.len())
+            };
+        }
     }
 
     #[allow(unsafe_code)]
@@ -97,10 +111,15 @@ mod tests {
         #![proptest_config(ProptestConfig { cases: 32, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn a_mapped_file_equals_the_same_file_read(content in prop::collection::vec(any::<u8>(), 0..9000)) {
+        fn a_mapped_file_equals_the_same_file_read(
+            content in prop::collection::vec(any::<u8>(), 0..9000),
+            released in (0..9000usize, 0..9000usize),
+        ) {
             let mut file = tempfile::NamedTempFile::new()?;
             file.write_all(&content)?;
             let (mapped, read) = (Bytes::map_path(file.path())?, Bytes::from(fs::read(file.path())?));
+            prop_assert_eq!(&*mapped, &*read);
+            mapped.release(released.0..released.1);
             prop_assert_eq!(&*mapped, &*read);
         }
     }

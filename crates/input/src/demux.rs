@@ -16,6 +16,8 @@ const MOST_IN_MEMORY: usize = 64 << 20;
 const BATCH_BYTES: usize = 128 << 10;
 /// Less than this is split sooner than a thread starts.
 const LEAST_PER_THREAD: usize = 256 << 10;
+/// Frames are released in pieces of this size, since each release is a system call that interrupts the other threads.
+const RELEASE_BYTES: usize = 2 << 20;
 const IDS: usize = 128;
 
 /// A buffer of trace as it was recorded.
@@ -88,7 +90,7 @@ fn framed_size(buffers: &[FramedTrace]) -> usize {
 fn split_group(buffers: &[FramedTrace], most_in_memory: usize) -> io::Result<Vec<Vec<SourceTrace>>> {
     let size = framed_size(buffers);
     let split_into = |out: &mut dyn Write| {
-        let mut store = Store { out, len: 0, waiting: vec![Vec::new(); IDS] };
+        let mut store = Store { out, len: 0, waiting: vec![Vec::new(); IDS], used: 0..0 };
         buffers.iter().map(|buffer| store.split(buffer)).collect::<io::Result<Vec<_>>>()
     };
     let (stored, ranges) = if size <= most_in_memory {
@@ -122,6 +124,8 @@ struct Store<'a> {
     len: usize,
     /// By trace ID.
     waiting: Vec<Vec<u8>>,
+    /// The frames that have been split and not yet released, with what lies between their buffers.
+    used: Range<usize>,
 }
 
 impl Store<'_> {
@@ -135,7 +139,9 @@ impl Store<'_> {
         while !rest.is_empty() {
             let wait = |id: u8, bytes: &[u8]| self.waiting[usize::from(id) % IDS].extend_from_slice(bytes);
             let progress = deformatter.push(&rest[..rest.len().min(BATCH_BYTES)], wait);
+            let start = buffer.range.end - rest.len();
             rest = &rest[progress.consumed..];
+            self.release(&buffer.bytes, start..start + progress.consumed);
             for (waiting, ranges) in self.waiting.iter_mut().zip(&mut ranges) {
                 if !waiting.is_empty() {
                     self.out.write_all(waiting)?;
@@ -152,6 +158,16 @@ impl Store<'_> {
             }
         }
         Ok((0..).zip(ranges).filter(|(_, ranges)| !ranges.is_empty()).collect())
+    }
+
+    /// Notes that frames have been split. Left to the end, a large file's would all be unmapped on one thread.
+    fn release(&mut self, bytes: &Bytes, frames: Range<usize>) {
+        let continues = (self.used.end..self.used.end + RELEASE_BYTES).contains(&frames.start);
+        self.used = if continues { self.used.start..frames.end } else { frames };
+        if self.used.len() >= RELEASE_BYTES {
+            bytes.release(self.used.clone());
+            self.used.start = self.used.end;
+        }
     }
 }
 
