@@ -27,7 +27,6 @@ pub(crate) struct Decoder {
     /// Whether an atom means no more than that an instruction ran.
     has_plain_atoms: bool,
     tokens: Vec<Token>,
-    outline: Outline,
 }
 
 impl Decoder {
@@ -42,7 +41,6 @@ impl Decoder {
             held: None,
             waiting: Vec::new(),
             tokens: Vec::new(),
-            outline: Outline::default(),
         }
     }
 
@@ -76,15 +74,12 @@ impl Decoder {
         let Some(here) = walker.follows_from().and_then(|here| u32::try_from(here).ok()) else {
             return Progress { atoms: done, ..Progress::default() };
         };
-        self.outline.prepare(workspace.code.id());
-        let read_code = |pointer: u32| walker.basic_block_at(pointer.into(), workspace);
-        let (cycle_accurate, outline) = (options.cycle_accurate, &mut self.outline);
-        let progress = Tokeniser { parser, cycle_accurate, outline, read_code }.read(
-            bytes,
-            done,
-            here,
-            &mut self.tokens,
-        );
+        let progress = workspace.with_notes(|outline: &mut Outline, workspace| {
+            outline.select(workspace.code.id());
+            let read_code = |pointer: u32| walker.basic_block_at(pointer.into(), workspace);
+            let cycle_accurate = options.cycle_accurate;
+            Tokeniser { parser, cycle_accurate, outline, read_code }.read(bytes, done, here, &mut self.tokens)
+        });
         walker.take_tokens(&self.tokens, Inference::AtNextAtom, workspace);
         progress
     }
@@ -235,7 +230,6 @@ impl PacketDecoder for Decoder {
         old.waiting.clear();
         self.waiting = old.waiting;
         self.tokens = old.tokens;
-        self.outline = old.outline;
         self.transfers.reuse(old.transfers);
         self.flow.walker.reuse(old.flow.walker);
     }

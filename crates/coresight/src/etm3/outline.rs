@@ -8,7 +8,7 @@ use unspool_flow::{Block, CodeId, Effect};
 
 use crate::walker::Token;
 
-/// Beyond this, it starts again. That bounds it to a few MiB.
+/// Beyond this, it starts again. That bounds it to about 10 MiB.
 const MAX_NODES: usize = 1 << 17;
 
 /// An index into [`Outline::nodes`], or one of two ways that lead to no node.
@@ -56,20 +56,25 @@ pub(super) enum Stop {
     Misfit,
 }
 
+/// It is kept in the cache, so that the decoders of all chunks share it.
 #[derive(Default)]
 pub(super) struct Outline {
-    code: Option<CodeId>,
     nodes: Vec<Node>,
-    by_pointer: HashMap<u32, NodeId>,
+    /// By the number of their code, and their pointer.
+    by_pointer: HashMap<(u32, u32), NodeId>,
+    numbers: HashMap<CodeId, u32>,
+    /// The number of the code that runs.
+    code: u32,
 }
 
 impl Outline {
-    /// Forgets all if that is of other code, or too much.
-    pub(super) fn prepare(&mut self, code: CodeId) {
-        if self.code.replace(code) != Some(code) || self.nodes.len() > MAX_NODES {
-            self.nodes.clear();
-            self.by_pointer.clear();
+    /// Selects the code that runs, having forgotten all if that is too much.
+    pub(super) fn select(&mut self, code: CodeId) {
+        if self.nodes.len() > MAX_NODES {
+            *self = Outline::default();
         }
+        let next = self.numbers.len() as u32;
+        self.code = *self.numbers.entry(code).or_insert(next);
     }
 
     /// Goes through basic blocks for as long as their atoms are at hand, all but the newest `held`, and keeps the last
@@ -105,7 +110,7 @@ impl Outline {
 
     #[inline]
     pub(super) fn node_at(&mut self, pointer: u32) -> NodeId {
-        *self.by_pointer.entry(pointer).or_insert_with(|| {
+        *self.by_pointer.entry((self.code, pointer)).or_insert_with(|| {
             self.nodes.push(Node { pointer, instructions: UNREAD, next: [NodeId::PLAIN_WALKER; 2] });
             NodeId(self.nodes.len() as u32 - 1)
         })

@@ -1,6 +1,8 @@
 //! The caller's store of all that decoders have learnt of the code.
 
+use std::any::Any;
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::graph::Graph;
@@ -16,6 +18,8 @@ pub struct Cache {
     pub(crate) graph: Graph,
     pub(crate) paths: Paths,
     limit: usize,
+    /// See [`Workspace::with_notes`](super::Workspace::with_notes).
+    pub(super) notes: AssertUnwindSafe<Option<Box<dyn Any + Send + Sync>>>,
     defers_counts: bool,
     /// Changes whenever ids lose their meaning, and differs between caches.
     pub(crate) generation: u64,
@@ -69,6 +73,7 @@ impl Cache {
             graph: Graph::default(),
             paths: Paths::new(),
             limit,
+            notes: AssertUnwindSafe(None),
             defers_counts: false,
             generation: new_generation(),
             totals: vec![],

@@ -1,5 +1,7 @@
 //! What a decoder borrows for one call.
 
+use std::any::Any;
+
 use super::basic_block::BasicBlock;
 use super::cache::Cache;
 use super::graph::CodeView;
@@ -37,6 +39,19 @@ impl Workspace<'_> {
         let node = self.node_at(address, isa, rules);
         self.cache.graph.visit(node, self.code, rules)?;
         Ok(self.cache.graph.basic_block(node))
+    }
+
+    /// Lends `work` what a protocol has worked out about the code for itself, and keeps that in the cache for its later
+    /// decoders. The cache holds one type at a time, and the protocol must bound its size.
+    pub fn with_notes<N: Any + Default + Send + Sync, T>(
+        &mut self,
+        work: impl FnOnce(&mut N, &mut Self) -> T,
+    ) -> T {
+        let mut notes: Box<N> =
+            self.cache.notes.take().and_then(|notes| notes.downcast().ok()).unwrap_or_default();
+        let result = work(&mut notes, self);
+        *self.cache.notes = Some(notes);
+        result
     }
 
     #[inline]
