@@ -95,7 +95,7 @@ impl Backtraces {
     }
 }
 
-fn backtrace(index: &Index<'_>, functions: &Functions, stack: &StackAt) -> Backtrace {
+pub(crate) fn backtrace(index: &Index<'_>, functions: &Functions, stack: &StackAt) -> Backtrace {
     let mut frames = Vec::new();
     // Where the frames in hand go on, and whether that is the instruction that they are at.
     let mut place = stack.address.map(|address| (address, true));

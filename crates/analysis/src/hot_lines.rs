@@ -1,14 +1,34 @@
 //! The cost of each source line.
 
 use std::cmp::Reverse;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use foldhash::HashMap;
-
-use unspool_recording::{Recording, Summary};
+use unspool_recording::{Location, Recording, Summary, TimeUnit};
 use unspool_symbols::SourceLine;
 
-/// How many instructions ran for each source line, summed over any number of recordings.
+use crate::block_costs::{BlockCosts, Cost, Rounding};
+use crate::stacks::Weight;
+use crate::timing::Timing;
+
+/// Parts of the paths at which compilers and package managers keep the sources of libraries.
+const LIBRARY_PATHS: [&str; 12] = [
+    "/usr/include/",
+    "/usr/lib/",
+    "/usr/local/include/",
+    "/usr/local/go/",
+    "/include/c++/",
+    "/lib/gcc",
+    "/lib/clang/",
+    "/rustc/",
+    "/rust/deps/",
+    "/lib/rustlib/",
+    "/.cargo/",
+    "/go/pkg/mod/",
+];
+
+/// What each source line cost, summed over any number of recordings.
 ///
 /// ```
 /// use unspool::analysis::LineProfile;
@@ -24,7 +44,22 @@ use unspool_symbols::SourceLine;
 /// ```
 #[derive(Debug, Default)]
 pub struct LineProfile {
-    counts: HashMap<Place, u64>,
+    options: LineOptions,
+    timing: Timing,
+    costs: HashMap<Place, Cost>,
+}
+
+/// What a [`LineProfile`] holds besides the instructions of each innermost line.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct LineOptions {
+    /// Time and cycles, where the trace has any. Decoding is several times as fast without.
+    pub time: bool,
+    /// Charge code that is inlined from a library to the innermost line of the user's that calls it. A library is where
+    /// compilers and package managers keep theirs, such as `/usr/include`, `/rustc` and `.cargo`.
+    pub user_lines: bool,
+    /// Further directories of libraries, as the debug information names them.
+    pub libraries: Vec<PathBuf>,
 }
 
 /// A module, a file and a line.
@@ -36,40 +71,86 @@ type Place = (Arc<str>, Option<(Arc<str>, u32)>);
 pub struct LineCost {
     /// The [`Module::name`](unspool_recording::Module::name) of its code.
     pub module: Arc<str>,
-    /// The innermost line, or `None` for all of the module's code that has none.
+    /// The line, or `None` for all of the module's code that has none.
     pub source: Option<SourceLine>,
     /// How many instructions ran.
     pub instructions: u64,
+    /// Those, with their time while traced and their cycles.
+    pub own: Weight,
 }
 
 impl LineProfile {
-    /// A profile of nothing.
+    /// A profile of nothing, which counts only instructions.
     pub fn new() -> LineProfile {
         LineProfile::default()
     }
 
-    /// Decodes the selected trace, and adds its counts.
-    pub fn add(&mut self, recording: &Recording) -> Summary {
-        let counts = recording.count();
-        let modules: Vec<Arc<str>> = recording.modules().map(|module| module.name().into()).collect();
-        for (block, times) in counts.tally.blocks() {
-            for location in block.addresses().map(|address| recording.locate(block.code(), address)) {
-                let module = location.map(|at| Arc::clone(&modules[at.module().index()])).unwrap_or_default();
-                let source = location.and_then(|at| at.source_line()).map(|it| (it.file, it.line));
-                *self.counts.entry((module, source)).or_default() += times;
-            }
-        }
-        counts.summary
+    /// A profile of nothing.
+    pub fn with_options(options: LineOptions) -> LineProfile {
+        LineProfile { options, ..LineProfile::default() }
     }
 
-    /// The lines that ran, the costliest first.
+    /// Decodes the selected trace, and adds its costs.
+    pub fn add(&mut self, recording: &Recording) -> Summary {
+        let costs =
+            if self.options.time { BlockCosts::measure(recording) } else { BlockCosts::count(recording) };
+        let modules: Vec<Arc<str>> = recording.modules().map(|module| module.name().into()).collect();
+        for block in &costs.blocks {
+            for (address, cost) in block.instructions() {
+                let location = recording.locate(block.block.code(), address);
+                let module = location.map(|at| Arc::clone(&modules[at.module().index()])).unwrap_or_default();
+                let source = location.and_then(|at| self.options.line_of(at)).map(|it| (it.file, it.line));
+                *self.costs.entry((module, source)).or_default() += cost;
+            }
+        }
+        self.timing.include(costs.time_unit, costs.has_cycles, &costs.summary);
+        costs.summary
+    }
+
+    /// What [`Weight::time`] counts, unless time was not asked for or some recording has none.
+    pub fn time_unit(&self) -> Option<TimeUnit> {
+        self.timing.unit()
+    }
+
+    /// Whether [`Weight::cycles`] counts anything: time was asked for, and every recording counts cycles.
+    pub fn has_cycles(&self) -> bool {
+        self.timing.has_cycles()
+    }
+
+    /// The lines that ran, those with the most time or else instructions first.
     pub fn lines(&self) -> Vec<LineCost> {
-        let mut counts: Vec<_> = self.counts.iter().collect();
-        counts.sort_unstable_by_key(|&(place, &count)| (Reverse(count), place));
-        let cost = |(place, &instructions): (&Place, &u64)| {
+        let mut costs: Vec<_> = self.costs.iter().collect();
+        costs.sort_unstable_by_key(|&(place, _)| place);
+        let mut rounding = Rounding::default();
+        let line = |(place, &cost): (&Place, &Cost)| {
             let (module, source) = place.clone();
-            LineCost { module, source: source.map(|(file, line)| SourceLine::new(file, line)), instructions }
+            let source = source.map(|(file, line)| SourceLine::new(file, line));
+            LineCost {
+                module,
+                source,
+                instructions: cost.instructions,
+                own: self.timing.usable(rounding.next(cost)),
+            }
         };
-        counts.into_iter().map(cost).collect()
+        let mut lines: Vec<_> = costs.into_iter().map(line).collect();
+        lines.sort_by_key(|line| Reverse((line.own.time, line.instructions)));
+        lines
+    }
+}
+
+impl LineOptions {
+    fn line_of(&self, location: Location<'_>) -> Option<SourceLine> {
+        let innermost = location.source_line()?;
+        if !self.user_lines || !self.is_library(&innermost.file) {
+            return Some(innermost);
+        }
+        let frames = location.names()?.inlined_frames(location.position());
+        let mut lines = frames.into_iter().filter_map(|frame| frame.source);
+        Some(lines.find(|line| !self.is_library(&line.file)).unwrap_or(innermost))
+    }
+
+    fn is_library(&self, file: &str) -> bool {
+        LIBRARY_PATHS.iter().any(|part| file.contains(part))
+            || self.libraries.iter().any(|directory| Path::new(file).starts_with(directory))
     }
 }

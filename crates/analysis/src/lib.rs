@@ -1,30 +1,48 @@
 //! Answers drawn from decoded flow, alike for every protocol.
 
+#[cfg(feature = "disassembly")]
+mod annotate;
 mod backtrace;
+mod block_costs;
+mod call_graph;
 mod calls;
 mod coverage;
+mod diff;
 mod execution;
 mod functions;
 mod hot_lines;
+mod place;
 mod profile;
 mod slowest;
+mod sources;
 mod spread;
 mod stacks;
 mod timing;
 mod tree;
 mod whole_calls;
 
+#[cfg(feature = "disassembly")]
+pub use annotate::{
+    AnnotatedFunction, AnnotatedInstruction, AnnotatedLine, Annotations, BranchCounts, Loop, TargetCount,
+};
 pub use backtrace::{Backtrace, BacktraceFrame, Backtraces};
+pub use call_graph::{CallEdge, CallGraph};
 pub use calls::{Call, CallEvent, CallEventKind, Calls};
 pub use coverage::{BranchCoverage, Coverage, FileCoverage, FunctionCoverage};
+pub use diff::{
+    CallDiff, ComparedCalls, FlowDiff, FlowOptions, FlowOutcome, FunctionChange, NothingToCompare,
+    ProfileDiff, StackChange, StackCost, StackDiff, ThreadDiff, ThreadSide,
+};
 pub use execution::{ExecutedBinary, Execution, Exit, FileBlock};
 pub use functions::{
     Function, FunctionsAt, InlinedFunction, NoSuchFunction, distinct_names, functions_at, select_functions,
     short_name,
 };
-pub use hot_lines::{LineCost, LineProfile};
+pub use hot_lines::{LineCost, LineOptions, LineProfile};
+pub use place::CodePlace;
 pub use profile::{FunctionCost, ModuleCost, Profile};
 pub use slowest::{SlowCall, SlowestCalls};
+pub use sources::{SourceMap, SourceTexts};
 pub use spread::Spread;
 pub use stacks::{Ending, Entrance, Moment, StackOptions, Untraced, Weight};
 pub use tree::{CallTree, Node};

@@ -10,7 +10,7 @@ use unspool_recording::{Recording, Summary, TimeUnit};
 
 use crate::functions::{Function, Functions, NoSuchFunction, select_functions};
 use crate::stacks::{Ending, Frame, Index, Moment, Observer, StackOptions, Track, Weight};
-use crate::whole_calls::WholeCalls;
+use crate::whole_calls::{WholeCall, WholeCalls};
 
 /// The slowest calls of one function, among those seen from start to end.
 ///
@@ -66,6 +66,11 @@ pub struct SlowCall {
 }
 
 impl SlowCall {
+    pub(crate) fn new(track: &Track<'_>, call: WholeCall, function: usize) -> SlowCall {
+        let WholeCall { start, end, weight, .. } = call;
+        SlowCall { thread: track.thread, task: track.task, start, end, function, weight }
+    }
+
     /// What it cost, with all that it called.
     pub fn weight(&self) -> Weight {
         self.weight
@@ -144,10 +149,7 @@ impl Observer for Finder<'_> {
             let (start, weight) = (call.start, call.weight);
             let place = [track.number, track.frames.len(), function];
             let rank = (Reverse((weight.time, weight.instructions)), [start.time, start.instructions], place);
-            self.kept.insert(
-                rank,
-                SlowCall { thread: track.thread, task: track.task, start, end: call.end, function, weight },
-            );
+            self.kept.insert(rank, SlowCall::new(track, call, function));
             self.seen += 1;
             if self.kept.len() > self.count {
                 self.kept.pop_last();

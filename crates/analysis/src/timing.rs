@@ -16,11 +16,14 @@ struct Common {
 
 impl Timing {
     pub(crate) fn add(&mut self, index: &Index<'_>, summary: &Summary) {
+        self.include(index.time_unit(), index.has_cycles, summary);
+    }
+
+    pub(crate) fn include(&mut self, unit: Option<TimeUnit>, has_cycles: bool, summary: &Summary) {
         if summary.has_flow {
-            let unit = index.time_unit();
             let common = self.0.get_or_insert(Common { unit, has_cycles: true });
             common.unit.take_if(|common| Some(*common) != unit);
-            common.has_cycles &= index.has_cycles;
+            common.has_cycles &= has_cycles;
         }
     }
 

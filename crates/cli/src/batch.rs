@@ -16,9 +16,7 @@ pub(crate) fn decode_each(
     inputs: &Inputs,
     mut decode: impl FnMut(&Session) -> Result<Summary>,
 ) -> Result<ExitCode> {
-    if inputs.paths.iter().filter(|path| *path == Path::new("-")).count() > 1 {
-        bail!(Usage("standard input can be read only once; give - once".into()));
-    }
+    refuse_repeated_stdin(inputs)?;
     let (mut status, mut has_flow) = (ExitCode::SUCCESS, false);
     for path in &inputs.paths {
         let session = Session::open_path(path, &inputs.reading)?;
@@ -42,4 +40,11 @@ pub(crate) fn decode_each(
         bail!("nothing could be decoded: see the warnings above");
     }
     Ok(status)
+}
+
+pub(crate) fn refuse_repeated_stdin(inputs: &Inputs) -> Result<()> {
+    if inputs.paths.iter().filter(|path| *path == Path::new("-")).count() > 1 {
+        bail!(Usage("standard input can be read only once; give - once".into()));
+    }
+    Ok(())
 }

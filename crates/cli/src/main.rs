@@ -3,6 +3,7 @@
 mod args;
 mod batch;
 mod commands;
+mod destination;
 mod flags;
 mod report;
 mod session;

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use clap::builder::styling::{AnsiColor, Style};
 use indicatif::DecimalBytes;
-use unspool::analysis::NoSuchFunction;
+use unspool::analysis::{NoSuchFunction, SourceTexts};
 use unspool::{GapTotal, Recording, Summary, printable};
 
 use crate::flags::with_flags;
@@ -45,6 +45,16 @@ pub(crate) fn no_such_function(error: NoSuchFunction) -> anyhow::Error {
 
 pub(crate) fn no_timing() {
     note("the trace has no timing to go by, so calls are weighed in instructions");
+}
+
+pub(crate) fn missing_sources(texts: &SourceTexts) {
+    let missing = texts.missing();
+    let files = match missing[..] {
+        [] => return,
+        [file] => format!("the source file {file} is"),
+        [first, ..] => format!("{} source files, such as {first}, are", missing.len()),
+    };
+    note(format_args!("{files} not here; say where sources are with --source-map FROM=TO"));
 }
 
 pub(crate) fn omissions(recording: &Recording, summary: &Summary) {

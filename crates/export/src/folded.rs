@@ -88,7 +88,7 @@ fn have_same_name(a: &Node<'_>, b: &Node<'_>) -> bool {
 
 /// The format has no escapes. Readers split at `;`, trim lines, take a line that starts with `# ` for a comment, and
 /// a number after a space at the end of a name for a second weight.
-fn frame(name: &str) -> Cow<'_, str> {
+pub(crate) fn frame(name: &str) -> Cow<'_, str> {
     let name = Some(name.trim()).filter(|name| !name.is_empty()).unwrap_or("_");
     let before_number = name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.');
     let spaces_mislead = name.starts_with('#') || before_number.ends_with(' ');

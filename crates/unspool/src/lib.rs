@@ -29,7 +29,7 @@
 //! | read binaries alone | [`symbols`] |
 //!
 //! The features `analysis`, `export` and `debuginfod` are on by default. `disassembly` adds
-//! `Recording::disassemble`, and `flamegraph` adds `export::write_flamegraph`.
+//! `Recording::disassemble` and `analysis::Annotations`, and `flamegraph` adds `export::write_flamegraph`.
 
 #[cfg(feature = "analysis")]
 pub use unspool_analysis as analysis;

@@ -3,6 +3,7 @@
 mod branches;
 mod copies;
 mod lines;
+mod moves;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

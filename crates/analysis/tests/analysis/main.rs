@@ -1,7 +1,9 @@
 //! Call stacks of constructed traces.
 
+mod annotate;
 mod arm;
 mod costs;
+mod diff;
 mod functions;
 mod limits;
 mod senseless;

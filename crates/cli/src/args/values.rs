@@ -23,13 +23,16 @@ fn trailing_number(text: &str, separator: char) -> Option<(&str, u64)> {
 
 /// The path that an argument starts with, before a suffix of so many bytes of UTF-8.
 fn path_before(argument: &OsStr, suffix_len: usize) -> PathBuf {
+    path_between(argument, 0..argument.len() - suffix_len)
+}
+
+/// The path in some bytes of an argument, which lie between ASCII characters.
+pub(super) fn path_between(argument: &OsStr, bytes: Range<usize>) -> PathBuf {
+    let bytes = &argument.as_encoded_bytes()[bytes];
     #[cfg(unix)]
-    return <OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(
-        &argument.as_encoded_bytes()[..argument.len() - suffix_len],
-    )
-    .into();
+    return <OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).into();
     #[cfg(not(unix))]
-    return argument.to_string_lossy()[..argument.len() - suffix_len].into();
+    return String::from_utf8_lossy(bytes).into_owned().into();
 }
 
 pub(super) fn elf(argument: OsString) -> CodeFile {

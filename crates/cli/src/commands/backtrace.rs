@@ -6,11 +6,11 @@ use std::process::ExitCode;
 use anyhow::bail;
 use serde_json::{Value, json};
 use unspool::TimeUnit;
-use unspool::analysis::{Backtrace, Backtraces, Entrance};
+use unspool::analysis::{Backtrace, Backtraces};
 
 use crate::args::{self, Frames, FullNames, Input, ReportFormat};
 use crate::session::{Session, print};
-use crate::text;
+use crate::text::{self, stack};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -63,7 +63,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     Ok(status)
 }
 
-/// A heading, and then lines such as `#1  0x401b2f  find_item (server) at index.c:88`.
+/// A heading, and then the frames.
 fn write_text(
     backtrace: &Backtrace,
     unit: Option<TimeUnit>,
@@ -86,35 +86,10 @@ fn write_text(
     if backtrace.frames.is_empty() {
         writeln!(out, "  no stack is known, since it is in a gap or in untraced code")?;
     }
-    for (number, frame) in backtrace.frames.iter().enumerate() {
-        let address = frame.address.map(|address| format!("{address:#x}")).unwrap_or_default();
-        write!(out, "  #{number:<3} {address:>18}  {}", names.of(&frame.function.name))?;
-        if !frame.function.module.is_empty() {
-            write!(out, " ({})", frame.function.short_module())?;
-        }
-        if let Some(source) = &frame.source {
-            write!(out, " at {}:{}", source.file, source.line)?;
-        }
-        match frame.entrance {
-            Entrance::Inlined | Entrance::Continued => writeln!(out, " [inlined]")?,
-            Entrance::Exception | Entrance::Handler => writeln!(out, " [{}]", frame.entrance.name())?,
-            _ => writeln!(out)?,
-        }
-    }
-    Ok(())
+    stack::write_text(&backtrace.frames, names, out)
 }
 
 fn object(backtrace: &Backtrace, unit: Option<TimeUnit>) -> Value {
-    let frames = backtrace.frames.iter().map(|frame| {
-        json!({
-            "function": &*frame.function.name,
-            "module": &*frame.function.module,
-            "address": frame.address.map(|address| format!("{address:#x}")),
-            "file": frame.source.as_ref().map(|source| &*source.file),
-            "line": frame.source.as_ref().map(|source| source.line),
-            "entrance": frame.entrance.name(),
-        })
-    });
     let name = backtrace.thread_name.as_deref();
     json!({
         "pid": backtrace.thread.map(|thread| thread.pid),
@@ -123,6 +98,6 @@ fn object(backtrace: &Backtrace, unit: Option<TimeUnit>) -> Value {
         "stream": if backtrace.thread.is_none() { name } else { None },
         "task": backtrace.task,
         "time": unit.map(|_| backtrace.time),
-        "frames": frames.collect::<Vec<_>>(),
+        "frames": stack::json(&backtrace.frames),
     })
 }

@@ -1,9 +1,11 @@
 //! The commands. Each has a module, with its arguments.
 
+mod annotate;
 mod backtrace;
 mod branches;
 mod calls;
 mod completions;
+mod diff;
 mod edges;
 mod events;
 mod export;
@@ -53,8 +55,12 @@ pub(crate) enum Command {
     Calls(calls::Args),
     /// Show each thread's stack, at the end or at some time
     Backtrace(backtrace::Args),
-    /// Show what each function, module or line cost, or a function's slowest calls
+    /// Show what each function, module or line cost, or a function's callers, callees or slowest calls
     Profile(profile::Args),
+    /// Show a function's source and disassembly, with what each line and instruction cost
+    Annotate(annotate::Args),
+    /// Compare two recordings, or a function's slowest call with a median one
+    Diff(diff::Args),
     /// Write a file for another tool: a timeline, a flame graph, coverage, or a profile for a compiler
     Export(export::Args),
     /// List the packets of a raw Intel PT trace, with the arguments and output of Intel's ptdump
@@ -79,6 +85,8 @@ pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Calls(args) => calls::run(&args),
         Command::Backtrace(args) => backtrace::run(&args),
         Command::Profile(args) => profile::run(&args),
+        Command::Annotate(args) => annotate::run(&args),
+        Command::Diff(args) => diff::run(&args),
         Command::Export(args) => export::run(&args),
         Command::Ptdump(args) => Ok(unspool_libipt_tools::ptdump(args.rest.into_iter())),
         Command::Ptxed(args) => Ok(unspool_libipt_tools::ptxed(args.rest.into_iter())),

@@ -20,6 +20,9 @@ fn pages() -> Vec<String> {
 /// Runs the part of a shell line that is ours, in a directory that holds only the samples.
 fn run(line: &str) -> Output {
     let directory = tempfile::tempdir().unwrap();
+    // The samples name their source by a relative path.
+    fs::create_dir(directory.path().join("samples")).unwrap();
+    fs::copy(repository().join("samples/requests.c"), directory.path().join("samples/requests.c")).unwrap();
     let words = line.split_whitespace().skip(1).take_while(|word| !["|", ">", "&&", "#"].contains(word));
     let words =
         words.map(|word| if word.starts_with("samples/") { repository().join(word) } else { word.into() });

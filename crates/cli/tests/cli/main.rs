@@ -1,7 +1,9 @@
 //! The `unspool` command, run as a user runs it.
 
+mod annotate;
 #[cfg(target_os = "linux")]
 mod damage;
+mod diff;
 mod docs;
 mod export;
 mod harness;
@@ -11,5 +13,6 @@ mod intel;
 mod last;
 mod listings;
 mod manuals;
+mod profile;
 #[cfg(target_os = "linux")]
 mod terminal;

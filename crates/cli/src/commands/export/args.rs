@@ -6,7 +6,7 @@ use clap::ValueHint;
 use unspool::export::TimelineLimits;
 
 use super::format::Format;
-use crate::args::{Frames, Inputs};
+use crate::args::{Frames, Inputs, Measure, SourceMoves};
 use crate::session::Usage;
 
 const HEADING: &str = "Call stacks";
@@ -29,6 +29,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub(super) binary: Vec<PathBuf>,
     #[command(flatten)]
+    pub(super) moves: SourceMoves,
+    #[command(flatten)]
     pub(super) stacks: StackArgs,
     #[command(flatten)]
     pub(super) inputs: Inputs,
@@ -49,14 +51,6 @@ pub(super) struct StackArgs {
     #[arg(long, value_name = "N", help_heading = HEADING)]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=TimelineLimits::MAX_DEPTH as i64))]
     pub(super) depth: Option<u16>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub(super) enum Measure {
-    /// Executed instructions
-    Instructions,
-    /// Elapsed time, with a frame for each kind of untraced time
-    Time,
 }
 
 impl StackArgs {

@@ -24,7 +24,8 @@ pub(super) fn drcov(export: &mut Export<'_>) -> Result<()> {
 pub(super) fn lcov(export: &mut Export<'_>) -> Result<()> {
     let execution = count(export)?;
     let binaries = choose(&execution, &export.args.binary)?;
-    let coverage = Coverage::new(binaries.iter().copied());
+    let mut coverage = Coverage::new(binaries.iter().copied());
+    coverage.move_sources(&export.args.moves.map());
     if coverage.files().next().is_none() {
         bail!(
             "there are no source lines for {}; build with -g or install the debug files, or use --format drcov",

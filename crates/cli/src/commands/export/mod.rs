@@ -2,7 +2,6 @@
 
 mod args;
 mod counted;
-mod destination;
 mod format;
 mod pending;
 mod stacks;
@@ -13,9 +12,9 @@ use anyhow::{Result, bail};
 use unspool::export::{write_autofdo, write_bolt, write_llvm_profgen};
 
 pub(crate) use self::args::Args;
-use self::destination::Destination;
 use self::format::Format;
 use self::pending::Export;
+use crate::destination::Destination;
 use crate::session::Usage;
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode> {
@@ -25,6 +24,9 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     }
     if !args.binary.is_empty() && !format.is_by_binary() {
         bail!(Usage(format!("{format} shows all binaries; leave out --binary")));
+    }
+    if args.moves.are_given() && format != Format::Lcov {
+        bail!(Usage(format!("--source-map does not apply to {format}; leave it out")));
     }
     args.stacks.check(format)?;
     if format.is_binary() && Destination::is_terminal(&args.output) {

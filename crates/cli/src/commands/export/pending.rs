@@ -7,8 +7,8 @@ use anyhow::Result;
 use unspool::{Recording, Summary};
 
 use super::args::Args;
-use super::destination::Destination;
 use crate::batch;
+use crate::destination::Destination;
 
 /// What a format works with. The file appears only once the format has succeeded.
 pub(super) struct Export<'a> {

@@ -10,8 +10,8 @@ use unspool::export::{
     write_pprof,
 };
 
-use super::args::Measure;
 use super::pending::Export;
+use crate::args::Measure;
 use crate::report::{self, counted};
 use crate::text::duration;
 

@@ -7,10 +7,10 @@ use serde_json::{Map, Value};
 use unspool::TimeUnit;
 use unspool::analysis::Weight;
 
-use crate::text::{duration, rounded};
+use super::{duration, rounded};
 
 /// A value under its JSON name. It is left out of the text if it has no heading, and out of JSON if it has no name.
-pub(super) struct Cell {
+pub(crate) struct Cell {
     name: &'static str,
     heading: &'static str,
     json: Value,
@@ -18,12 +18,12 @@ pub(super) struct Cell {
 }
 
 impl Cell {
-    pub(super) fn count(name: &'static str, heading: &'static str, count: u64) -> Cell {
+    pub(crate) fn count(name: &'static str, heading: &'static str, count: u64) -> Cell {
         Cell::measure(name, heading, None, Some(count))
     }
 
     /// Time if there is a unit, and otherwise a count.
-    pub(super) fn measure(
+    pub(crate) fn measure(
         name: &'static str,
         heading: &'static str,
         unit: Option<TimeUnit>,
@@ -34,7 +34,7 @@ impl Cell {
     }
 
     /// The cycles of `weight` and its instructions per cycle. They are null, and not in the text, if there is none.
-    pub(super) fn cycles(name: &'static str, heading: &'static str, weight: Option<Weight>) -> [Cell; 2] {
+    pub(crate) fn cycles(name: &'static str, heading: &'static str, weight: Option<Weight>) -> [Cell; 2] {
         let ipc = weight.and_then(Weight::ipc);
         let text = ipc.map_or_else(|| "-".into(), |ipc| format!("{ipc:.2}"));
         [
@@ -43,26 +43,49 @@ impl Cell {
         ]
     }
 
-    pub(super) fn share(heading: &'static str, part: u64, whole: u64) -> Cell {
+    /// Time under a heading, and null with none if there is no unit.
+    pub(crate) fn time(name: &'static str, heading: &'static str, unit: Option<TimeUnit>, time: u64) -> Cell {
+        Cell::measure(name, unit.map_or("", |_| heading), unit, unit.map(|_| time))
+    }
+
+    /// A [measure](Cell::measure) with its sign, for text alone.
+    pub(crate) fn change(heading: &'static str, unit: Option<TimeUnit>, change: i128) -> Cell {
+        let size = Cell::measure("", heading, unit, change.unsigned_abs().try_into().ok());
+        match change {
+            0 => size.shown_as("0"),
+            _ => Cell { text: format!("{}{}", if change < 0 { '-' } else { '+' }, size.text), ..size },
+        }
+    }
+
+    pub(crate) fn shown_as(self, text: &str) -> Cell {
+        Cell { text: text.into(), ..self }
+    }
+
+    pub(crate) fn share(heading: &'static str, part: u64, whole: u64) -> Cell {
         Cell::text("", heading, format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64))
     }
 
-    pub(super) fn text(name: &'static str, heading: &'static str, text: impl Into<String>) -> Cell {
+    pub(crate) fn text(name: &'static str, heading: &'static str, text: impl Into<String>) -> Cell {
         let text = text.into();
         Cell { name, heading, json: text.as_str().into(), text }
     }
 
-    pub(super) fn json(name: &'static str, value: impl Into<Value>) -> Cell {
+    pub(crate) fn json(name: &'static str, value: impl Into<Value>) -> Cell {
         Cell { name, heading: "", json: value.into(), text: String::new() }
     }
 }
 
-pub(super) fn object(cells: Vec<Cell>) -> Map<String, Value> {
+/// The value of a row under a JSON name, unless it is null.
+pub(crate) fn value<'a>(row: &'a [Cell], name: &str) -> Option<&'a Value> {
+    row.iter().find(|cell| cell.name == name).map(|cell| &cell.json).filter(|value| !value.is_null())
+}
+
+pub(crate) fn object(cells: Vec<Cell>) -> Map<String, Value> {
     cells.into_iter().filter(|cell| !cell.name.is_empty()).map(|cell| (cell.name.into(), cell.json)).collect()
 }
 
 /// The last column, which holds names of any length, is aligned to the left.
-pub(super) fn write_text(rows: &[Vec<Cell>], out: &mut impl Write) -> io::Result<()> {
+pub(crate) fn write_text(rows: &[Vec<Cell>], out: &mut (impl Write + ?Sized)) -> io::Result<()> {
     let shown = |row: &'_ Vec<Cell>| {
         row.iter()
             .filter(|cell| !cell.heading.is_empty())
@@ -75,8 +98,18 @@ pub(super) fn write_text(rows: &[Vec<Cell>], out: &mut impl Write) -> io::Result
     let width = |column: usize| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0);
     let widths: Vec<usize> = (0..lines.first().map_or(0, |line| line.len() - 1)).map(width).collect();
     for line in &lines {
-        line.iter().zip(&widths).try_for_each(|(text, width)| write!(out, "{text:>width$}  "))?;
-        writeln!(out, "{}", line[widths.len()])?;
+        let figures: String =
+            line.iter().zip(&widths).map(|(text, width)| format!("{text:>width$}  ")).collect();
+        writeln!(out, "{}", (figures + &line[widths.len()]).trim_end())?;
     }
     Ok(())
+}
+
+/// How many of so many rows `--top` leaves.
+pub(crate) fn shown_rows(all: usize, top: usize) -> usize {
+    if top == 0 { all } else { top.min(all) }
+}
+
+pub(crate) fn write_omitted(count: usize, out: &mut (impl Write + ?Sized)) -> io::Result<()> {
+    if count == 0 { Ok(()) } else { writeln!(out, "and {count} more; --top 0 shows all") }
 }

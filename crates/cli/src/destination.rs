@@ -1,4 +1,4 @@
-//! Where an export goes: a file that is replaced whole or not at all, or else a pipe or a device.
+//! Where output goes: a file that is replaced whole or not at all, or else a pipe or a device.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, IsTerminal, Read, Write};
@@ -15,7 +15,7 @@ use crate::session::Usage;
 /// How ELF files, perf.data and jitdumps begin. No export begins so, and such a file may be an input of this one.
 const INPUT_MAGICS: [&[u8]; 4] = [b"\x7fELF", b"PERFILE2", b"DTiJ", b"JiTD"];
 
-pub(super) struct Destination {
+pub(crate) struct Destination {
     path: PathBuf,
     /// The regular file that is there now.
     existing: Option<Handle>,
@@ -29,12 +29,12 @@ enum Target {
 }
 
 impl Destination {
-    pub(super) fn is_terminal(path: &Path) -> bool {
+    pub(crate) fn is_terminal(path: &Path) -> bool {
         path == Path::new("-") && io::stdout().is_terminal()
     }
 
     /// Comes before decoding, so that a bad name costs no time.
-    pub(super) fn open(path: &Path, inputs: &Inputs) -> Result<Destination> {
+    pub(crate) fn open(path: &Path, inputs: &Inputs) -> Result<Destination> {
         let is_stdout = path == Path::new("-");
         let existing = if is_stdout { None } else { regular_file(path) };
         if let Some(existing) = &existing
@@ -52,7 +52,7 @@ impl Destination {
     }
 
     /// Fails if the file that would be replaced is one of the recording's.
-    pub(super) fn refuse_if_part_of(&self, recording: &Recording) -> Result<()> {
+    pub(crate) fn refuse_if_part_of(&self, recording: &Recording) -> Result<()> {
         if self.existing.is_some() && recording.files().iter().any(|path| regular_file(path) == self.existing)
         {
             bail!(refusal(&self.path));
@@ -60,7 +60,7 @@ impl Destination {
         Ok(())
     }
 
-    pub(super) fn write<T>(&mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<T>) -> Result<T> {
+    pub(crate) fn write<T>(&mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<T>) -> Result<T> {
         let target: &mut dyn Write = match &mut self.target {
             Target::Direct(direct) => direct,
             Target::File(file) => file,
@@ -69,7 +69,7 @@ impl Destination {
         write(&mut out).and_then(|value| out.flush().map(|()| value)).with_context(|| failure(&self.path))
     }
 
-    pub(super) fn finish(self) -> Result<()> {
+    pub(crate) fn finish(self) -> Result<()> {
         match self.target {
             Target::Direct(_) => Ok(()),
             Target::File(file) => file.commit().with_context(|| failure(&self.path)),
