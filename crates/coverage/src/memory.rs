@@ -63,4 +63,8 @@ impl Code for Reader<'_> {
         }
         count
     }
+
+    fn is_fixed(&self) -> bool {
+        true
+    }
 }

@@ -46,6 +46,12 @@ pub trait Code {
         let _ = place;
         Context::default()
     }
+
+    /// Whether [`Code::locate`] never changes anything. A decoder then need not stop to call it, for a sink that
+    /// [wants no events](crate::Sink::wants_events).
+    fn is_fixed(&self) -> bool {
+        false
+    }
 }
 
 /// What a decoder knows of its place in a trace.
@@ -121,5 +127,9 @@ impl<F: FnMut(u64, &mut [u8]) -> usize> Code for CodeFn<F> {
 
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> usize {
         (self.read)(address, buffer).min(buffer.len())
+    }
+
+    fn is_fixed(&self) -> bool {
+        true
     }
 }

@@ -103,6 +103,10 @@ impl Code for Image {
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> usize {
         self.copy(address, buffer)
     }
+
+    fn is_fixed(&self) -> bool {
+        true
+    }
 }
 
 /// Several images, chosen by the page tables and the virtual machine that the trace names.

@@ -24,7 +24,7 @@ impl<T> BlockMemo<T> {
         mut visit: impl FnMut(&T),
     ) {
         let values = self.values(path.cache.generation, path.cache.graph.block_count());
-        for &block in path.cache.paths.blocks_of(path.id) {
+        for &block in path.block_ids() {
             visit(values[block.index()].get_or_insert_with(|| compute(&path.cache.graph.block(block))));
         }
     }
@@ -59,25 +59,29 @@ impl<T> Default for BlockMemo<T> {
 pub struct PathMemo<T> {
     generation: Option<u64>,
     values: Vec<Option<T>>,
+    /// That of the latest path that is not cached.
+    passing: Option<T>,
 }
 
 impl<T> PathMemo<T> {
     /// A memo that holds nothing.
     pub fn new() -> Self {
-        PathMemo { generation: None, values: Vec::new() }
+        PathMemo { generation: None, values: Vec::new(), passing: None }
     }
 
-    /// The value of `path`, which `compute` gives if it is not yet known.
+    /// The value of `path`, which `compute` gives if it is not yet known. It gives it every time for a path that is
+    /// not [cached](Path::is_cached).
     #[inline]
     pub fn get(&mut self, path: &Path<'_>, compute: impl FnOnce() -> T) -> &T {
+        let Some(id) = path.id() else { return self.passing.insert(compute()) };
         if self.generation != Some(path.cache.generation) {
             self.generation = Some(path.cache.generation);
             self.values.clear();
         }
-        if self.values.len() <= path.id.index() {
-            self.values.resize_with(path.id.index() + 1, || None);
+        if self.values.len() <= id.index() {
+            self.values.resize_with(id.index() + 1, || None);
         }
-        self.values[path.id.index()].get_or_insert_with(compute)
+        self.values[id.index()].get_or_insert_with(compute)
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a decoder reports to.
 
-use crate::{Block, Event, Gap, Path, Thread};
+use crate::{Block, Event, Gap, Path, Paths, Thread};
 
 /// Receives what a decoder finds, in the order in which it happened.
 ///
@@ -32,6 +32,12 @@ pub trait Sink {
     /// What follows happened at `time` or soon after.
     fn time(&mut self, time: Time) {}
 
+    /// Whether a decoder may leave out some of the times before `time`, while blocks do not arrive in order. That is
+    /// much faster. The sink still gets the last time before each call of another kind.
+    fn can_skip_to(&self, time: Time) -> bool {
+        false
+    }
+
     /// Whether the decoder should return to its caller, without consuming more trace.
     fn is_full(&self) -> bool {
         false
@@ -42,7 +48,13 @@ pub trait Sink {
         Delivery::InOrder
     }
 
-    /// The blocks of a cached path ran. With a [`BlockMemo`](crate::BlockMemo), work is done once a block.
+    /// Some paths ran. Unless a sink takes them whole, which is faster, they go to [`Sink::path`] and their times to
+    /// [`Sink::time`].
+    fn paths(&mut self, paths: &mut Paths<'_>) {
+        paths.deliver(self);
+    }
+
+    /// The blocks of a path ran. With a [`BlockMemo`](crate::BlockMemo), work is done once a block.
     fn path(&mut self, path: &Path<'_>) {
         path.blocks().for_each(|block| self.block(&block));
     }

@@ -43,6 +43,7 @@ mod protocol;
 #[doc(hidden)]
 pub mod signal;
 pub mod sync;
+mod tokenise;
 #[doc(hidden)]
 pub mod walk;
 mod walker;

@@ -8,7 +8,7 @@ use unspool_flow::{Chunk, GapCause};
 use crate::host_clock::HostClock;
 use crate::packet::{Parser, scan};
 use crate::signal::{Binder, Signal, belongs_in_psb_plus};
-use crate::walker::{Refused, Walker};
+use crate::walker::{Leftover, Walker};
 use crate::{Clock, Config, Depth, Erratum, Packet, PacketError, sync};
 
 #[derive(Debug)]
@@ -76,10 +76,10 @@ impl PacketLoop {
             if self.binder.is_idle() && self.walker.can_follow() && !self.parser.in_block() {
                 let start = at;
                 let last_ip = &mut self.binder.last_ip;
-                let (end, refused) = self.walker.follow(bytes, start, last_ip, &mut self.clock, workspace);
+                let (end, leftover) = self.walker.follow(bytes, start, last_ip, &mut self.clock, workspace);
                 at = end;
-                if let Some(refused) = refused {
-                    self.replay(&bytes[..at], base, refused, workspace);
+                if let Some(Leftover { start, outcomes }) = leftover {
+                    self.walker.signal(base + start as u64, Signal::Outcomes(outcomes), workspace);
                 }
                 if at > start && workspace.sink.is_full() {
                     return Consumed::StoppedAt(at);
@@ -139,23 +139,6 @@ impl PacketLoop {
                 return at;
             }
             at += psb_plus.len();
-        }
-    }
-
-    /// Gives the plain walker the part of a batch that the fast walker could not follow. The batch ends with `bytes`.
-    fn replay(&mut self, bytes: &[u8], base: u64, refused: Refused, workspace: &mut Workspace<'_>) {
-        let Refused { start: mut at, mut used_outcomes } = refused;
-        while let Ok((mut packet, len)) = Parser::new(Default::default()).parse(&bytes[at..]) {
-            if let Packet::Tnt { bits, count, .. } = &mut packet {
-                let used = used_outcomes.min((*count).into());
-                used_outcomes -= used;
-                *count -= used as u8;
-                *bits &= (1 << *count) - 1;
-            }
-            if matches!(packet, Packet::Tnt { count: 1.., .. } | Packet::Tip(_)) {
-                self.packet(base + at as u64, packet, workspace);
-            }
-            at += len;
         }
     }
 

@@ -117,6 +117,10 @@ impl<L: Lines> Sink for LineListing<'_, L> {
             origin.set_time(time.ticks);
         }
     }
+
+    fn can_skip_to(&self, _: Time) -> bool {
+        true
+    }
 }
 
 impl<L: Lines> Listing for LineListing<'_, L> {

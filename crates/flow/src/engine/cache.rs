@@ -5,9 +5,13 @@ use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::counts::Counts;
+use super::fast_walker::{COUNTED, IN_ORDER};
 use super::graph::Graph;
 use super::ids::{BlockId, NodeId, PathId};
-use super::paths::Paths;
+use super::learn::Draft;
+use super::path_table::PathTable;
+use super::taken::Taken;
 use crate::{Block, BlockMemo, Sink};
 
 /// Decoded code, and the paths that traces took through it.
@@ -16,17 +20,19 @@ use crate::{Block, BlockMemo, Sink};
 /// [`CodeId`](crate::CodeId). At its limit it forgets its paths, and if need be the code too.
 pub struct Cache {
     pub(crate) graph: Graph,
-    pub(crate) paths: Paths,
+    pub(super) paths: PathTable,
     limit: usize,
     /// See [`Workspace::with_notes`](super::Workspace::with_notes).
     pub(super) notes: AssertUnwindSafe<Option<Box<dyn Any + Send + Sync>>>,
     defers_counts: bool,
     /// Changes whenever ids lose their meaning, and differs between caches.
     pub(crate) generation: u64,
-    /// By [`BlockId`]; all 0 between flushes.
-    totals: Vec<u64>,
-    /// Room for the blocks whose total is not 0. It is kept so that a flush allocates only if the cache has grown.
-    totalled: Vec<BlockId>,
+    pub(super) draft: Box<Draft>,
+    pub(super) counts: Counts,
+    pub(super) taken: Taken,
+    /// The cached path that was counted last, or else the last block of a loose one, if the sink has not been told.
+    pub(super) last_counted: PathId,
+    pub(super) last_loose_block: Option<BlockId>,
     /// How often a path was taken, without the counts that are still in the paths' entries.
     pub(super) paths_taken: u64,
     /// How often one was learnt just before it was taken.
@@ -57,7 +63,7 @@ fn new_generation() -> u64 {
 
 impl Cache {
     /// The limit of [`Cache::new`], in bytes.
-    pub const DEFAULT_LIMIT: usize = 48 << 20;
+    pub const DEFAULT_LIMIT: usize = 96 << 20;
     /// The highest limit, in bytes, which keeps every index within its field.
     pub const MAX_LIMIT: usize = 512 << 20;
 
@@ -71,13 +77,16 @@ impl Cache {
         let limit = bytes.min(Cache::MAX_LIMIT);
         Cache {
             graph: Graph::default(),
-            paths: Paths::new(),
+            paths: PathTable::new(),
             limit,
             notes: AssertUnwindSafe(None),
             defers_counts: false,
             generation: new_generation(),
-            totals: vec![],
-            totalled: vec![],
+            draft: Draft::new(),
+            counts: Counts::default(),
+            taken: Taken::default(),
+            last_counted: PathId::NONE,
+            last_loose_block: None,
             paths_taken: 0,
             paths_learnt: 0,
         }
@@ -86,7 +95,7 @@ impl Cache {
     /// Its hits and misses so far.
     pub fn statistics(&self) -> CacheStatistics {
         let unflushed: u64 =
-            self.paths.counted.iter().map(|path| self.paths.entries[path.index()].count).sum();
+            self.counts.paths.iter().map(|path| self.paths.entries[path.index()].count).sum();
         CacheStatistics { hits: self.paths_taken + unflushed - self.paths_learnt, misses: self.paths_learnt }
     }
 
@@ -122,32 +131,38 @@ impl Cache {
 
     #[inline]
     fn drain_totals(&mut self, mut visit: impl FnMut(&Graph, BlockId, u64)) {
-        self.totals.resize(self.graph.block_count(), 0);
-        self.totalled.resize(self.totals.len() + 1, BlockId::default());
-        let (totals, totalled, mut len) = (&mut self.totals[..], &mut self.totalled[..], 0);
-        let mut counted = std::mem::take(&mut self.paths.counted);
-        for path in counted.drain(..) {
-            let count = std::mem::take(&mut self.paths.entries[path.index()].count);
-            self.paths_taken += count;
-            for &block in self.paths.blocks_of(path) {
-                // Plainly: `if totals[block] == 0 { totalled.push(block) }`. That branch is unpredictable, so each
-                // block is written and only the new are kept.
-                totalled[len] = block;
-                len += usize::from(totals[block.index()] == 0);
-                totals[block.index()] += count;
-            }
+        self.counts.expect_blocks(self.graph.block_count());
+        self.paths_taken += self.counts.spread(&mut self.paths);
+        self.counts.drain().for_each(|(block, times)| visit(&self.graph, block, times));
+    }
+
+    /// Notes cached paths that were taken, for the sink and the statistics. Counting is done in their entries.
+    #[inline(always)]
+    pub(super) fn note<const DELIVERY: u8>(&mut self, paths: &[PathId]) {
+        if DELIVERY == COUNTED {
+            self.last_counted = paths.last().copied().unwrap_or(self.last_counted);
+            return;
         }
-        counted.reserve(self.paths.entries.len());
-        self.paths.counted = counted;
-        for &block in &totalled[..len] {
-            visit(&self.graph, block, std::mem::take(&mut totals[block.index()]));
+        self.paths_taken += paths.len() as u64;
+        if DELIVERY == IN_ORDER {
+            self.taken.paths.extend_from_slice(paths);
+        }
+    }
+
+    /// The block that was counted last, unless the sink has been told of it.
+    #[inline]
+    pub(super) fn take_last_counted(&mut self) -> Option<BlockId> {
+        let loose = self.last_loose_block.take();
+        match std::mem::replace(&mut self.last_counted, PathId::NONE) {
+            PathId::NONE => loose,
+            path => self.paths.blocks_of(path).last().copied(),
         }
     }
 
     /// Whether it holds counts that the sink must get before the decoder returns.
     #[inline]
     pub(super) fn has_counts_due(&self) -> bool {
-        !self.defers_counts && !self.paths.counted.is_empty()
+        !self.defers_counts && !self.counts.is_empty()
     }
 
     #[inline]
@@ -186,27 +201,5 @@ impl fmt::Debug for Cache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let bytes = self.graph.bytes() + self.paths.bytes();
         f.debug_struct("Cache").field("bytes", &bytes).field("limit", &self.limit).finish_non_exhaustive()
-    }
-}
-
-/// A sequence of executed blocks from a [`Cache`].
-#[derive(Clone, Copy)]
-pub struct Path<'a> {
-    pub(crate) cache: &'a Cache,
-    /// Tells the paths of one generation apart, and counts up from 0.
-    pub(crate) id: PathId,
-}
-
-impl Path<'_> {
-    /// Its blocks, in order.
-    #[inline]
-    pub fn blocks(&self) -> impl DoubleEndedIterator<Item = Block> + ExactSizeIterator {
-        self.cache.paths.blocks_of(self.id).iter().map(|&block| self.cache.graph.block(block))
-    }
-}
-
-impl fmt::Debug for Path<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.blocks()).finish()
     }
 }

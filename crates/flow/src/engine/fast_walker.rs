@@ -1,14 +1,17 @@
-//! The engine's half of the hot loop: one lookup in the cache for each batch.
+//! The engine's hot loop: one lookup in the cache for each batch.
 
 use super::batch::{Batch, PackedOutcomes};
-use super::cache::Path;
-use super::ids::{Flag, NodeId, PathId, PathStart};
-use super::learn::learn;
-use super::paths::{Entry, Key, PredictionSlot};
-use super::returns::ReturnStack;
+use super::cache::Cache;
+use super::ids::{Flags, NodeId, PathId, PathStart};
+use super::learn::awaits_target;
+use super::outcomes::Outcomes;
+use super::path_table::{Key, PredictionSlot, Rest};
+use super::returns::{INLINE_PUSHES, ReturnStack};
 use super::rules::Rules;
+use super::taken::Paths;
+use super::tokens::TokenCount;
 use super::workspace::Workspace;
-use crate::Isa;
+use crate::{Isa, Stamp};
 
 /// [`Delivery::InOrder`](crate::Delivery::InOrder), as a parameter of [`FastWalker`].
 pub const IN_ORDER: u8 = 0;
@@ -17,20 +20,46 @@ pub const COUNTED: u8 = 1;
 /// [`Delivery::Skipped`](crate::Delivery::Skipped), as a parameter of [`FastWalker`].
 pub const SKIPPED: u8 = 2;
 
+/// About so many paths go to a sink at once.
+pub(super) const GROUP: usize = 64;
+
 /// Follows batches along cached paths, for as long as the code and its mode stay the same.
 ///
 /// `DELIVERY` must be what the sink asks for. `RETURNS` may be false if the rules never push a return address.
 pub struct FastWalker<'a, 'w, const DELIVERY: u8, const RETURNS: bool = true> {
     /// What the decoder borrowed. Call [`FastWalker::report`] before telling its sink anything.
     pub workspace: &'a mut Workspace<'w>,
-    rules: &'a dyn Rules,
-    returns: &'a mut ReturnStack,
-    node: NodeId,
+    pub(super) rules: &'a dyn Rules,
+    pub(super) returns: &'a mut ReturnStack,
+    pub(super) node: NodeId,
     /// Stands for `node` in the hash of a prediction. After a target it is that address, which the processor has
     /// without waiting for the last path's entry.
-    origin: u64,
-    /// The path that was counted last, if the sink has not been told of it.
-    last_counted: Option<PathId>,
+    pub(super) origin: u64,
+}
+
+/// A batch as it is looked up.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Query {
+    /// As in a [`Key`].
+    pub(super) outcomes: u64,
+    pub(super) target: u64,
+    pub(super) slot: PredictionSlot,
+    pub(super) flags: Flags,
+    /// Where it ends among [`Tokens`](super::Tokens), unless some of those are raw.
+    pub(super) end: TokenCount,
+}
+
+impl Query {
+    #[inline(always)]
+    pub(super) fn new(origin: u64, outcomes: u64, target: u64, flags: Flags) -> Query {
+        let slot = PredictionSlot::new(origin, outcomes, target);
+        Query { outcomes, target, slot, flags, end: TokenCount::default() }
+    }
+
+    #[inline(always)]
+    fn key(&self, node: NodeId) -> Key {
+        Key { outcomes: self.outcomes, target: self.target, start: PathStart::new(node, self.flags) }
+    }
 }
 
 impl<'a, 'w, const DELIVERY: u8, const RETURNS: bool> FastWalker<'a, 'w, DELIVERY, RETURNS> {
@@ -44,7 +73,7 @@ impl<'a, 'w, const DELIVERY: u8, const RETURNS: bool> FastWalker<'a, 'w, DELIVER
         isa: Isa,
     ) -> Self {
         let node = workspace.node_at(address, isa, rules);
-        FastWalker { workspace, rules, returns, node, origin: address, last_counted: None }
+        FastWalker { workspace, rules, returns, node, origin: address }
     }
 
     /// Follows a batch that is not empty.
@@ -55,112 +84,140 @@ impl<'a, 'w, const DELIVERY: u8, const RETURNS: bool> FastWalker<'a, 'w, DELIVER
     /// walker, which gets the target too.
     #[inline(always)]
     pub fn follow(&mut self, batch: Batch<impl PackedOutcomes>) -> Result<(), u32> {
-        self.follow_batch(batch.outcomes, batch.target, false)
-    }
-
-    /// As [`FastWalker::follow`], for a batch after whose outcomes tracing stops: at the first branch that leads to
-    /// `target` or needs one. That branch leaves the return stack alone.
-    ///
-    /// Only [`FastWalker::jump_to`] or [`FastWalker::finish`] may follow a success.
-    #[inline(always)]
-    pub fn follow_to_disable(
-        &mut self,
-        outcomes: impl PackedOutcomes,
-        target: Option<u64>,
-    ) -> Result<(), u32> {
-        self.follow_batch(outcomes, target, true)
-    }
-
-    /// Goes on at `pointer`, in the same code and mode.
-    #[inline(always)]
-    pub fn jump_to(&mut self, pointer: u64) {
-        self.node = self.workspace.cache.graph.target_node(self.node, pointer);
-        self.origin = pointer;
-    }
-
-    // The plain algorithm is
-    //
-    //     while some of the batch is left:
-    //         path = paths.find_or_learn(node, what is left, top of the return stack)
-    //         take(path)
-    //
-    // Here each search is replaced by a prediction, and made only if that proves wrong.
-    #[inline(always)]
-    fn follow_batch(
-        &mut self,
-        outcomes: impl PackedOutcomes,
-        target: Option<u64>,
-        ends_tracing: bool,
-    ) -> Result<(), u32> {
-        let key = |walker: &Self| Key {
-            outcomes: outcomes.raw().unwrap_or_else(|| outcomes.unpack().with_stop_bit()),
-            target: target.unwrap_or(0),
-            caller: if RETURNS { walker.returns.peek() } else { ReturnStack::NO_ADDRESS },
-            start: PathStart::new(walker.node)
-                .with_if(Flag::ENDS_TRACING, ends_tracing)
-                .with_if(Flag::HAS_TARGET, target.is_some())
-                .with_if(Flag::RAW, outcomes.raw().is_some()),
-        };
-        let slot = PredictionSlot::new(self.origin, key(self).outcomes, target.unwrap_or(0));
-        let paths = &self.workspace.cache.paths;
-        let mut path = paths.predicted(slot);
-        if !paths.entries.get(path.index()).is_some_and(|entry| entry.key.equals::<RETURNS>(&key(self))) {
-            path = self.look_up(key(self), outcomes, Prediction::First(slot))?;
+        let Batch { outcomes, target } = batch;
+        let flags = Flags::NONE
+            .with_if(Flags::HAS_TARGET, target.is_some())
+            .with_if(Flags::RAW, outcomes.raw().is_some());
+        let bits = outcomes.raw().unwrap_or_else(|| outcomes.unpack().with_stop_bit());
+        let query = Query::new(self.origin, bits, target.unwrap_or(0), flags);
+        let cache = &mut *self.workspace.cache;
+        let path = cache.paths.predicted(query.slot);
+        if let Some(next) = take_if_right::<DELIVERY, RETURNS>(cache, self.returns, self.node, &query, path) {
+            self.node = next;
+            cache.note::<DELIVERY>(&[path]);
+        } else {
+            self.apart(|walker| {
+                if walker.workspace.cache.is_full() {
+                    walker.report();
+                    walker.make_room();
+                }
+                walker.follow_unpredicted(query, outcomes.unpack())
+            })?;
         }
+        self.origin = target.unwrap_or(self.node.index() as u64);
+        if DELIVERY == IN_ORDER && self.workspace.cache.taken.paths.len() >= GROUP {
+            self.report();
+        }
+        Ok(())
+    }
+
+    /// Runs `work` out of line on a copy, so that the hot loop can keep this walker in registers.
+    #[inline(always)]
+    fn apart<T>(&mut self, work: impl FnOnce(&mut FastWalker<'_, 'w, DELIVERY, RETURNS>) -> T) -> T {
+        #[cold]
+        #[inline(never)]
+        fn call<W, T>(walker: &mut W, work: impl FnOnce(&mut W) -> T) -> T {
+            work(walker)
+        }
+        let FastWalker { rules, node, origin, .. } = *self;
+        let mut copy = FastWalker { workspace: self.workspace, rules, returns: self.returns, node, origin };
+        let result = call(&mut copy, work);
+        self.node = copy.node;
+        result
+    }
+
+    /// Empties the cache, which changes every id. The sink must have had all paths.
+    pub(super) fn make_room(&mut self) {
+        self.node = self.workspace.cache.make_room_keeping(self.node, self.workspace.sink);
+    }
+
+    /// Follows a batch along as many paths as it takes. The error is that of [`FastWalker::follow`].
+    pub(super) fn follow_unpredicted(&mut self, mut query: Query, mut outcomes: Outcomes) -> Result<(), u32> {
         loop {
-            let (outcomes_left, next_path) = self.take(path);
-            if outcomes_left == Entry::COMPLETE {
-                self.origin = target.unwrap_or(self.node.index() as u64);
+            let rest = self.take_one(&query, outcomes, 0).ok_or(outcomes.len())?;
+            if rest.is_nothing() {
                 return Ok(());
             }
-            path = match self.workspace.cache.paths.entries.get(next_path.index()) {
-                Some(entry) if !RETURNS || { entry.key.caller } == self.returns.peek() => next_path,
-                _ => self.look_up(key(self), outcomes, Prediction::After(path))?,
-            };
+            outcomes = outcomes.newest(rest.outcomes.into());
+            let flags = query.flags.without(Flags::RAW);
+            query = Query::new(self.node.index() as u64, outcomes.with_stop_bit(), query.target, flags);
         }
     }
 
+    /// Takes the one path that a batch starts with, if the code fits any of it and it leaves `spare` outcomes.
+    ///
+    /// The plain algorithm is to learn that path every time. Each step before that is a quicker way to the same.
     #[inline(always)]
-    fn look_up(&mut self, key: Key, outcomes: impl PackedOutcomes, wrong: Prediction) -> Result<PathId, u32> {
-        let (found, node, last_counted) =
-            look_up(self.workspace, self.rules, key, outcomes, wrong, self.last_counted);
-        self.node = node;
-        self.last_counted = last_counted;
-        found
-    }
-
-    /// Does all that one path does, and gives its [`Entry::outcomes_left`] and [`Entry::next_path`].
-    #[inline(always)]
-    fn take(&mut self, path: PathId) -> (u8, PathId) {
-        let cache = &mut *self.workspace.cache;
-
-        let entry = &mut cache.paths.entries[path.index()];
-        let Entry { outcomes_left, next_path, stack, .. } = *entry;
+    pub(super) fn take_one(&mut self, query: &Query, outcomes: Outcomes, spare: u8) -> Option<Rest> {
+        let key = query.key(self.node);
+        let Workspace { cache, code, .. } = &mut *self.workspace;
+        let (table, returns) = (&mut cache.paths, &mut *self.returns);
+        let path = 'found: {
+            if let Some(path) = table.check(query.slot, &key, returns) {
+                break 'found path;
+            }
+            let vacancy = match table.find(&key, returns) {
+                Ok(path) => {
+                    table.predict(query.slot, path);
+                    break 'found path;
+                }
+                Err(vacancy) => vacancy,
+            };
+            let is_kept = table.admits(vacancy);
+            let learnt = cache.draft.learn(key, outcomes, returns, &mut cache.graph, *code, self.rules)?;
+            if learnt.entry.rest.outcomes < spare {
+                return None;
+            }
+            cache.paths_learnt += 1;
+            if is_kept {
+                let path = table.insert(&learnt.entry, learnt.blocks, learnt.pushed);
+                table.predict(query.slot, path);
+                break 'found path;
+            }
+            returns.apply(&learnt.entry.stack, learnt.pushed.get(INLINE_PUSHES..).unwrap_or_default());
+            self.node = learnt.entry.next_node;
+            cache.paths_taken += 1;
+            match DELIVERY {
+                COUNTED => {
+                    cache.counts.expect_blocks(cache.graph.block_count());
+                    cache.counts.add_blocks(learnt.blocks, 1);
+                    cache.last_counted = PathId::NONE;
+                    cache.last_loose_block = learnt.blocks.last().copied();
+                }
+                IN_ORDER => cache.taken.add_loose(learnt.blocks),
+                _ => {}
+            }
+            return Some(learnt.entry.rest);
+        };
+        let entry = &table.entries[path.index()];
+        if entry.rest.outcomes < spare {
+            return None;
+        }
+        let is_irregular = entry.key.start.flags().has(Flags::IRREGULAR);
+        returns.apply(&entry.stack, if is_irregular { table.more_pushes_of(path) } else { &[] });
+        let entry = &mut table.entries[path.index()];
+        let rest = entry.rest;
         self.node = entry.next_node;
         if DELIVERY == COUNTED {
-            if entry.count == 0 {
-                cache.paths.counted.push(path);
-            }
-            entry.count += 1;
-            self.last_counted = Some(path);
-        } else {
-            cache.paths_taken += 1;
+            cache.counts.add_path(path, entry);
         }
-        if RETURNS && stack.pushes() <= Entry::INLINE_PUSHES {
-            self.returns.apply(stack, &entry.pushed);
-        } else if RETURNS {
-            self.returns.apply(stack, cache.paths.deep_pushes_of(path));
-        }
-        if DELIVERY == IN_ORDER {
-            self.workspace.sink.path(&Path { cache, id: path });
-        }
-        (outcomes_left, next_path)
+        cache.note::<DELIVERY>(&[path]);
+        Some(rest)
     }
 
-    /// Tells a counting sink how far flow has come. Call it before telling the sink anything else.
+    /// Whether the next branch that takes trace is one whose target can be deferred.
+    pub(super) fn awaits_target(&mut self) -> bool {
+        awaits_target(self.node, &mut self.workspace.cache.graph, self.workspace.code, self.rules)
+    }
+
+    /// Tells the sink how far flow has come. Call it before telling the sink anything else.
     #[inline]
     pub fn report(&mut self) {
-        report(self.workspace, self.last_counted.take());
+        match DELIVERY {
+            IN_ORDER => report_paths(self.workspace, &mut []),
+            COUNTED => report_last_block(self.workspace),
+            _ => {}
+        }
     }
 
     /// Stops, and gives the [pointer](fn@super::pointer) to the next instruction.
@@ -171,71 +228,37 @@ impl<'a, 'w, const DELIVERY: u8, const RETURNS: bool> FastWalker<'a, 'w, DELIVER
     }
 }
 
-fn report(workspace: &mut Workspace<'_>, last_counted: Option<PathId>) {
-    if let Some(&block) = last_counted.and_then(|path| workspace.cache.paths.blocks_of(path).last()) {
+/// Takes `path` if it is all of a batch from `node`, and gives the node at which it ends. [`Cache::note`] must follow.
+#[inline(always)]
+pub(super) fn take_if_right<const DELIVERY: u8, const RETURNS: bool>(
+    cache: &mut Cache,
+    returns: &mut ReturnStack,
+    node: NodeId,
+    query: &Query,
+    path: PathId,
+) -> Option<NodeId> {
+    let entry = cache.paths.entries.get_mut(path.index())?;
+    if !entry.key.equals(&query.key(node)) || RETURNS && !returns.fits(&entry.stack) {
+        return None;
+    }
+    if RETURNS {
+        returns.apply(&entry.stack, &[]);
+    }
+    if DELIVERY == COUNTED {
+        cache.counts.add_path(path, entry);
+    }
+    Some(entry.next_node)
+}
+
+pub(super) fn report_paths(workspace: &mut Workspace<'_>, stamps: &mut [Stamp]) {
+    if !workspace.cache.taken.paths.is_empty() {
+        workspace.sink.paths(&mut Paths { cache: workspace.cache, stamps });
+        workspace.cache.taken.clear();
+    }
+}
+
+fn report_last_block(workspace: &mut Workspace<'_>) {
+    if let Some(block) = workspace.cache.take_last_counted() {
         workspace.sink.counted_up_to(&workspace.cache.graph.block(block));
     }
-}
-
-/// Where a prediction is stored.
-#[derive(Clone, Copy)]
-enum Prediction {
-    /// That of a batch's first path.
-    First(PredictionSlot),
-    /// That of a later path, in the [`Entry::next_path`] of the one before.
-    After(PathId),
-}
-
-/// Finds or learns the path for a batch, or for what an earlier path left of it, and corrects the `wrong`
-/// prediction. If there is no such path, the error is the number of those outcomes.
-///
-/// Making room changes every id, so this also returns the walker's node and last path. They go by value so that the
-/// hot loop can keep them in registers.
-#[cold]
-#[inline(never)]
-fn look_up(
-    workspace: &mut Workspace<'_>,
-    rules: &dyn Rules,
-    mut key: Key,
-    outcomes: impl PackedOutcomes,
-    wrong: Prediction,
-    mut last_counted: Option<PathId>,
-) -> (Result<PathId, u32>, NodeId, Option<PathId>) {
-    let generation = workspace.cache.generation;
-    let mut rest = None;
-    if let Prediction::After(earlier) = wrong {
-        let count = workspace.cache.paths.entries[earlier.index()].outcomes_left;
-        let left = outcomes.unpack().newest(count.into());
-        key.outcomes = left.with_stop_bit();
-        key.start = key.start.without(Flag::RAW);
-        rest = Some(left);
-    }
-    let outcomes = || rest.unwrap_or_else(|| outcomes.unpack());
-
-    let mut found = workspace.cache.paths.find(&key);
-    let is_new = found.is_none();
-    if is_new {
-        if workspace.cache.is_full() {
-            report(workspace, last_counted.take());
-            let node = workspace.cache.make_room_keeping(key.start.node(), workspace.sink);
-            key.start = key.start.at(node);
-        }
-        let cache = &mut *workspace.cache;
-        found = learn(key, outcomes(), &mut cache.graph, &mut cache.paths, workspace.code, rules);
-    }
-
-    let cache = &mut *workspace.cache;
-    let makes_progress = |path: &PathId| !cache.paths.entries[path.index()].key.start.has(Flag::NO_PROGRESS);
-    let Some(path) = found.filter(makes_progress) else {
-        return (Err(outcomes().len()), key.start.node(), last_counted);
-    };
-    cache.paths_learnt += u64::from(is_new);
-    match wrong {
-        Prediction::First(slot) => cache.paths.predict(slot, path),
-        Prediction::After(earlier) if cache.generation == generation => {
-            cache.paths.entries[earlier.index()].next_path = path;
-        }
-        Prediction::After(_) => {}
-    }
-    (Ok(path), key.start.node(), last_counted)
 }

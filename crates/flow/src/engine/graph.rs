@@ -1,7 +1,7 @@
 //! The control-flow graph: a node for each basic block, whose code is read on first use.
 //!
-//! Learning a path costs about as much as the cache lines that it touches. So all that it needs of a node fits in
-//! half a line, and the instructions are stored apart.
+//! Stepping through the graph costs about as much as the cache lines that it waits for. So the links that lead from
+//! node to node lie close together, and all else is stored apart.
 
 use std::any::TypeId;
 use std::hash::BuildHasher;
@@ -17,16 +17,26 @@ use super::interworking::pointee;
 use super::rules::{Exit, Needs, Rules};
 use crate::{Block, Code, CodeId, Effect, GapCause, Isa};
 
-#[derive(Clone, Copy, Debug)]
-struct Node {
-    pointer: u64,
-    view: ViewId,
+/// How many addresses [`Graph::recent`] holds at most.
+const MOST_RECENT: usize = 1 << 16;
+
+/// Where flow goes from a node.
+#[derive(Clone, Copy, Debug, Default)]
+struct Links {
     /// The successors when not taken and when taken.
     next: [NodeId; 2],
     /// `None` until the code has been read.
     exit: Option<Exit>,
     /// Whether an outcome alone decides between the successors.
     is_conditional: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Node {
+    pointer: u64,
+    view: ViewId,
+    /// Its index in [`Graph::basic_blocks`], once it has been read.
+    basic_block: u32,
     /// The indirect branch that last led here, and the index of its copy for this target.
     reached_by: Option<(NodeId, NonZeroU32)>,
 }
@@ -55,14 +65,15 @@ struct ViewId(u32);
 
 #[derive(Default)]
 pub(crate) struct Graph {
+    links: Vec<Links>,
     nodes: Vec<Node>,
-    /// For each node that has been read, its index in `basic_blocks`.
-    basic_block_of: Vec<u32>,
     basic_blocks: Vec<PackedBasicBlock>,
     views: Vec<CodeView>,
     view_ids: HashMap<CodeView, ViewId>,
     latest_view: ViewId,
     by_pointer: HashTable<NodeId>,
+    /// Nodes that were looked for lately, by the low bits of their pointers. It spares most searches of `by_pointer`.
+    recent: Vec<NodeId>,
     hasher: RandomState,
     /// An indirect branch gets a copy of its node for each target, so that a [`BlockId`] says where it went.
     copy_by_target: HashMap<(NodeId, NodeId), NodeId>,
@@ -71,17 +82,18 @@ pub(crate) struct Graph {
 impl Graph {
     pub(super) fn clear(&mut self) {
         self.nodes.clear();
-        self.basic_block_of.clear();
+        self.links.clear();
         self.basic_blocks.clear();
         self.views.clear();
         self.view_ids.clear();
         self.by_pointer.clear();
+        self.recent.clear();
         self.copy_by_target.clear();
     }
 
     pub(super) fn bytes(&self) -> usize {
-        // A node also has a slot in a hash table, and two counters when counts are flushed.
-        self.nodes.len() * (size_of::<Node>() + 48)
+        // A node also has a slot in a hash table, and a counter for each of its two blocks.
+        self.nodes.len() * (size_of::<Links>() + size_of::<Node>() + 32)
             + size_of_val(&*self.basic_blocks)
             + self.views.len() * 128
     }
@@ -115,6 +127,30 @@ impl Graph {
 
     #[inline]
     fn intern(&mut self, view: ViewId, pointer: u64) -> NodeId {
+        let id = self.recent.get(self.recent_place(pointer)).copied().unwrap_or(NodeId::UNKNOWN);
+        match self.nodes.get(id.index()) {
+            Some(node) if node.pointer == pointer && node.view == view => id,
+            _ => self.search(view, pointer),
+        }
+    }
+
+    #[inline]
+    fn recent_place(&self, pointer: u64) -> usize {
+        (pointer >> 2 ^ pointer >> 14) as usize & self.recent.len().wrapping_sub(1)
+    }
+
+    fn search(&mut self, view: ViewId, pointer: u64) -> NodeId {
+        let id = self.find_or_add(view, pointer);
+        if self.recent.len() < (2 * self.nodes.len()).min(MOST_RECENT) {
+            self.recent = vec![NodeId::UNKNOWN; (8 * self.nodes.len()).next_power_of_two().min(MOST_RECENT)];
+        }
+        let place = self.recent_place(pointer);
+        self.recent[place] = id;
+        id
+    }
+
+    #[inline]
+    fn find_or_add(&mut self, view: ViewId, pointer: u64) -> NodeId {
         let hash = self.hasher.hash_one((pointer, view));
         let is_wanted = |id: &NodeId| {
             let node = &self.nodes[id.index()];
@@ -125,9 +161,8 @@ impl Graph {
 
     fn add(&mut self, hash: u64, view: ViewId, pointer: u64) -> NodeId {
         let id = NodeId::new(self.nodes.len());
-        let next = [NodeId::default(); 2];
-        self.nodes.push(Node { pointer, view, next, exit: None, is_conditional: false, reached_by: None });
-        self.basic_block_of.push(0);
+        self.links.push(Links::default());
+        self.nodes.push(Node { pointer, view, basic_block: 0, reached_by: None });
         let rehash = |id: &NodeId| {
             let node = &self.nodes[id.index()];
             self.hasher.hash_one((node.pointer, node.view))
@@ -147,10 +182,10 @@ impl Graph {
 
     fn find_block_to(&mut self, node: NodeId, target: NodeId) -> BlockId {
         let copy = *self.copy_by_target.entry((node, target)).or_insert_with(|| {
-            let mut copy = self.nodes[node.index()];
-            copy.next[1] = target;
-            self.nodes.push(copy);
-            self.basic_block_of.push(self.basic_block_of[node.index()]);
+            let mut links = self.links[node.index()];
+            links.next[1] = target;
+            self.links.push(links);
+            self.nodes.push(self.nodes[node.index()]);
             NodeId::new(self.nodes.len() - 1)
         });
         if let Some(target) = self.nodes.get_mut(target.index()) {
@@ -162,7 +197,7 @@ impl Graph {
     /// The successors of a node that has been read and ends in a direct conditional jump.
     #[inline]
     pub(super) fn conditional_successors(&self, node: NodeId) -> Option<&[NodeId; 2]> {
-        self.nodes.get(node.index()).filter(|node| node.is_conditional).map(|node| &node.next)
+        self.links.get(node.index()).filter(|links| links.is_conditional).map(|links| &links.next)
     }
 
     /// Gives the node's successors and exit, having read its code if that has not been done. A failure is not
@@ -174,8 +209,8 @@ impl Graph {
         code: &mut dyn Code,
         rules: &dyn Rules,
     ) -> Result<([NodeId; 2], Exit), GapCause> {
-        match self.nodes[node.index()] {
-            Node { next, exit: Some(exit), .. } => Ok((next, exit)),
+        match self.links[node.index()] {
+            Links { next, exit: Some(exit), .. } => Ok((next, exit)),
             _ => self.read(node, code, rules),
         }
     }
@@ -194,20 +229,20 @@ impl Graph {
             Effect::Branch { conditional, .. } => conditional || exit.pushes,
             _ => true,
         };
+        let view = self.nodes[id.index()].view;
         let not_taken =
-            if falls_through { self.target_node(id, basic_block.successor_pointer(false)) } else { id };
+            if falls_through { self.find_or_add(view, basic_block.successor_pointer(false)) } else { id };
         let taken = match basic_block.target() {
-            Some(_) => self.target_node(id, basic_block.successor_pointer(true)),
+            Some(_) => self.find_or_add(view, basic_block.successor_pointer(true)),
             None => not_taken,
         };
-        let node = &mut self.nodes[id.index()];
-        node.next = [not_taken, taken];
-        node.exit = Some(exit);
-        node.is_conditional = !exit.pushes
+        let next = [not_taken, taken];
+        let is_conditional = !exit.pushes
             && matches!(exit.needs, Needs::Outcome | Needs::Waypoint { conditional: true, indirect: false });
-        self.basic_block_of[id.index()] = self.basic_blocks.len() as u32;
+        self.links[id.index()] = Links { next, exit: Some(exit), is_conditional };
+        self.nodes[id.index()].basic_block = self.basic_blocks.len() as u32;
         self.basic_blocks.push(basic_block.pack());
-        Ok((node.next, exit))
+        Ok((next, exit))
     }
 
     /// Where the node starts, in which code and instruction set.
@@ -221,7 +256,7 @@ impl Graph {
     /// The node must have been visited.
     #[inline]
     pub(super) fn basic_block(&self, node: NodeId) -> BasicBlock {
-        self.basic_blocks[self.basic_block_of[node.index()] as usize].unpack(self.empty_block(node))
+        self.basic_blocks[self.nodes[node.index()].basic_block as usize].unpack(self.empty_block(node))
     }
 
     #[inline]
@@ -234,10 +269,16 @@ impl Graph {
         self.nodes[node.index()].pointer
     }
 
+    /// Whether the trace says anything of the block's branch.
+    #[inline]
+    pub(super) fn is_traced(&self, id: BlockId) -> bool {
+        self.links[id.node().index()].exit.is_some_and(|exit| exit.needs != Needs::Nothing)
+    }
+
     #[inline]
     pub(crate) fn block(&self, id: BlockId) -> Block {
         let basic_block = self.basic_block(id.node());
-        let next = self.nodes[id.node().index()].next[usize::from(id.is_taken())];
+        let next = self.links[id.node().index()].next[usize::from(id.is_taken())];
         let isa = basic_block.instructions.isa();
         let to = self.nodes.get(next.index()).map(|next| pointee(next.pointer, isa).0);
         basic_block.executed(id.is_taken(), to)

@@ -51,13 +51,26 @@ impl BlockId {
     }
 }
 
-/// The index of a cached path.
+/// The index of a cached path. With its top bit set, it is instead that of a *loose* path: one that has just been
+/// worked out, and is not kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct PathId(u32);
 
 impl PathId {
     /// No path has it.
     pub(super) const NONE: PathId = PathId(u32::MAX);
+    const LOOSE: u32 = 1 << 31;
+
+    #[inline(always)]
+    pub(super) fn loose(index: usize) -> PathId {
+        PathId(index as u32 | PathId::LOOSE)
+    }
+
+    /// Its index among the loose paths, if it is one.
+    #[inline(always)]
+    pub(super) fn loose_index(self) -> Option<usize> {
+        self.0.checked_sub(PathId::LOOSE).map(|index| index as usize)
+    }
 
     #[inline(always)]
     pub(super) fn new(index: usize) -> PathId {
@@ -108,34 +121,54 @@ impl Tag {
 /// The node at which a path starts, with flags that say how to read the rest of its key.
 ///
 /// ```text
-///      31           30          29         28       27       0
-/// | HAS_TARGET | ENDS_TRACING | RAW | NO_PROGRESS |   NodeId   |
+///      31           30          29       28         27        26     25     0
+/// | HAS_TARGET | ENDS_TRACING | RAW | DEFERRED | IRREGULAR | RESUMES | NodeId |
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct PathStart(u32);
 
-/// One flag of a [`PathStart`].
-#[derive(Clone, Copy)]
-pub(super) struct Flag(u32);
+/// Some flags of a [`PathStart`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Flags(u32);
 
-impl Flag {
+impl Flags {
+    pub(super) const NONE: Flags = Flags(0);
     /// A target follows the outcomes.
-    pub(super) const HAS_TARGET: Flag = Flag(1 << 31);
+    pub(super) const HAS_TARGET: Flags = Flags(1 << 31);
     /// Tracing stops after the outcomes, as flow goes to the target if there is one.
-    pub(super) const ENDS_TRACING: Flag = Flag(1 << 30);
+    pub(super) const ENDS_TRACING: Flags = Flags(1 << 30);
     /// The key holds the outcomes as [`PackedOutcomes::raw`](super::PackedOutcomes::raw) gives them.
-    pub(super) const RAW: Flag = Flag(1 << 29);
-    /// The code fits none of the batch, which is for the plain walker. A search ignores this flag and a prediction
-    /// does not, so the hot loop never meets such a path.
-    pub(super) const NO_PROGRESS: Flag = Flag(1 << 28);
+    pub(super) const RAW: Flags = Flags(1 << 29);
+    /// The target, if there is one, is that of the first branch. The outcomes follow it, as far as the next target.
+    pub(super) const DEFERRED: Flags = Flags(1 << 28);
+    /// The path uses only a part of its batch, or has more open calls than fit in its entry. A search ignores this
+    /// flag and the hot loop does not, so that never meets such a path.
+    pub(super) const IRREGULAR: Flags = Flags(1 << 27);
+    /// The batch has no outcomes, and tracing starts again at its target. No path has this flag.
+    pub(super) const RESUMES: Flags = Flags(1 << 26);
+
+    #[inline(always)]
+    pub(super) fn has(self, flags: Flags) -> bool {
+        self.0 & flags.0 != 0
+    }
+
+    #[inline(always)]
+    pub(super) fn with_if(self, flags: Flags, set: bool) -> Flags {
+        Flags(self.0 | if set { flags.0 } else { 0 })
+    }
+
+    #[inline(always)]
+    pub(super) fn without(self, flags: Flags) -> Flags {
+        Flags(self.0 & !flags.0)
+    }
 }
 
 impl PathStart {
-    const NODE_MASK: u32 = Flag::NO_PROGRESS.0 - 1;
+    const NODE_MASK: u32 = Flags::RESUMES.0 - 1;
 
     #[inline(always)]
-    pub(super) fn new(node: NodeId) -> PathStart {
-        PathStart(node.0)
+    pub(super) fn new(node: NodeId, flags: Flags) -> PathStart {
+        PathStart(node.0 | flags.0)
     }
 
     #[inline(always)]
@@ -143,24 +176,9 @@ impl PathStart {
         NodeId(self.0 & PathStart::NODE_MASK)
     }
 
-    /// The same flags at another node.
-    pub(super) fn at(self, node: NodeId) -> PathStart {
-        PathStart(self.0 & !PathStart::NODE_MASK | node.0)
-    }
-
     #[inline(always)]
-    pub(super) fn has(self, flag: Flag) -> bool {
-        self.0 & flag.0 != 0
-    }
-
-    #[inline(always)]
-    pub(super) fn with_if(self, flag: Flag, set: bool) -> PathStart {
-        PathStart(self.0 | if set { flag.0 } else { 0 })
-    }
-
-    #[inline(always)]
-    pub(super) fn without(self, flag: Flag) -> PathStart {
-        PathStart(self.0 & !flag.0)
+    pub(super) fn flags(self) -> Flags {
+        Flags(self.0 & !PathStart::NODE_MASK)
     }
 
     /// The whole word, for hashing.

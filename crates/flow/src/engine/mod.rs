@@ -84,6 +84,7 @@
 //! | stop a walk that uses no trace | [`WalkGuard`] |
 //! | follow compressed returns | [`ReturnStack`] |
 //! | take a whole [`Batch`] with one lookup | [`FastWalker`], and [`PackedOutcomes`] to avoid unpacking |
+//! | take hundreds at a time, whatever packets they came in | [`Tokens`], then [`Workspace::follow_tokens`] |
 //! | report lost flow | [`GapTracker`] |
 //! | follow time, threads and address spaces | [`ContextTracker`] |
 //!
@@ -96,6 +97,7 @@ mod branch_walker;
 pub(crate) mod cache;
 mod carry;
 mod context_tracker;
+mod counts;
 mod fast_walker;
 mod gap_tracker;
 mod graph;
@@ -103,9 +105,12 @@ mod ids;
 mod interworking;
 mod learn;
 mod outcomes;
-mod paths;
+mod path_table;
 mod returns;
 mod rules;
+pub(crate) mod taken;
+mod token_walk;
+mod tokens;
 mod walk_guard;
 mod workspace;
 
@@ -120,5 +125,7 @@ pub use interworking::{pointee, pointer};
 pub use outcomes::Outcomes;
 pub use returns::ReturnStack;
 pub use rules::{Exit, Needs, Rules};
+pub use token_walk::{Followed, TokenWalk};
+pub use tokens::{TokenCount, TokenWriter, Tokens};
 pub use walk_guard::WalkGuard;
 pub use workspace::Workspace;

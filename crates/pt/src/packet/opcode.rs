@@ -35,7 +35,7 @@ pub(crate) const LONG_TNT: u8 = 0xa3;
 pub(super) const MWAIT: u8 = 0xc2;
 pub(super) const MNT: [u8; 2] = [0xc3, 0x88];
 pub(super) const VMCS: u8 = 0xc8;
-pub(super) const OVF: u8 = 0xf3;
+pub(crate) const OVF: u8 = 0xf3;
 
 // Second bytes in which `WITH_FUP` may be set.
 pub(super) const PTW: u8 = 0x12;

@@ -19,6 +19,7 @@ impl Walker {
         self.expect_tracing(workspace);
         let deferred = std::mem::replace(&mut self.deferred, Outcomes::EMPTY);
         self.defers_tips |= !deferred.is_empty();
+        self.has_deferred |= self.defers_tips;
         let followed = self.proceed_to(Goal::Target(to), workspace);
         self.release_after_branch(workspace);
         match to {

@@ -1,31 +1,26 @@
-//! The fast walker: TNTs and the IP packet after them make a batch, which is one lookup in the cache.
-//!
-//! The plain algorithm parses each packet, appends the bits of each TNT, and follows the batch at each TIP. This does
-//! the same a word at a time, and leaves the TNTs packed if they all lie in one word.
+//! The fast walker: it makes tokens of a stretch of trace, works out their times, and has the engine follow them.
 
-use unspool_flow::engine::{
-    Batch, COUNTED, FastWalker, IN_ORDER, Outcomes, PackedOutcomes, SKIPPED, Workspace,
-};
-use unspool_flow::{CodeId, Context, Delivery, Place, Time};
+use unspool_flow::engine::{Outcomes, TokenCount, TokenWalk, Tokens, Workspace};
+use unspool_flow::{Delivery, Time};
 
 use super::{Tracing, Walker};
-use crate::packet::scan::{self, ShortTnts, Window, word};
-use crate::packet::{self, CYC, CYC_MASK, EXTENDED, IP_OPCODE_MASK, LONG_TNT, MTC, PAD, TIP, TIP_PGD};
-use crate::walk::Walk;
-use crate::{Clock, LastIp};
+use crate::packet::{self, MTC, Parser};
+use crate::tokenise::{self, End, Request, TimingPacket, Tokeniser};
+use crate::{Clock, LastIp, Packet};
 
-/// A batch that the code does not simply fit: a deferred TIP, missing code or damage.
+/// Tokens past a refusal are wasted, so a stretch starts with so many bytes after one, and then grows.
+const FIRST_STRETCH: usize = 64;
+
+/// The outcomes of a TNT that the fast walker has left for the plain one.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Refused {
-    /// The index of its first packet.
+pub(crate) struct Leftover {
+    /// The index of the packet after which they are due.
     pub(crate) start: usize,
-    /// How many of its outcomes were followed.
-    pub(crate) used_outcomes: u32,
+    pub(crate) outcomes: Outcomes,
 }
 
 impl Walker {
-    /// Follows `bytes` from `at` to the first packet that is for the plain walker, and returns the index reached. A
-    /// refused batch ends at that index.
+    /// Follows `bytes` from `at` to the first packet that is for the plain walker, and returns the index reached.
     #[inline]
     pub(crate) fn follow(
         &mut self,
@@ -34,302 +29,177 @@ impl Walker {
         last_ip: &mut LastIp,
         clock: &mut Clock,
         workspace: &mut Workspace<'_>,
-    ) -> (usize, Option<Refused>) {
-        let starts_batch =
-            |&header: &u8| header & 1 == 0 && header != EXTENDED || header & IP_OPCODE_MASK == TIP;
-        match bytes.get(at..at + size_of::<Window>()) {
-            Some([EXTENDED, LONG_TNT, ..]) => {}
-            Some([header, ..]) if starts_batch(header) => {}
-            _ => return (at, None),
+    ) -> (usize, Option<Leftover>) {
+        if !tokenise::can_start(&bytes[at..]) {
+            return (at, None);
         }
-        let follow = match (workspace.sink.delivery(), self.context.needs_time(workspace)) {
-            (Delivery::Counted, false) if !self.rules.return_compression => {
-                follow_batches::<COUNTED, false, false>
+        let mut tokeniser = self.tokeniser.take().unwrap_or_else(Tokeniser::new);
+        let reached = self.follow_stretches(&mut tokeniser, bytes, at, last_ip, clock, workspace);
+        self.tokeniser = Some(tokeniser);
+        reached
+    }
+
+    fn follow_stretches(
+        &mut self,
+        tokeniser: &mut Tokeniser,
+        bytes: &[u8],
+        mut at: usize,
+        last_ip: &mut LastIp,
+        clock: &mut Clock,
+        workspace: &mut Workspace<'_>,
+    ) -> (usize, Option<Leftover>) {
+        let is_timed = self.context.needs_time(workspace);
+        let takes_disables = !is_timed && !workspace.sink.wants_events() && workspace.code.is_fixed();
+        loop {
+            let request = Request {
+                bytes: self.stretch,
+                last_ip: last_ip.base,
+                address: self.walk.address,
+                is_timed,
+                may_defer: self.has_deferred,
+                takes_disables,
+                exits_by_filter: self.exits_by_filter(),
+            };
+            let mut end = tokeniser.read(&bytes[at..], request);
+            let (tokens, timings) = tokeniser.parts();
+            let earlier = (!timings.is_empty()).then(|| clock.clone());
+            if let Some(earlier) = &earlier
+                && let Some((place, len)) = self.stamp(tokens, timings, &bytes[at..], (earlier, clock), workspace)
+            {
+                end = End { len, last_ip: tokens.truncate(place).unwrap_or(last_ip.base), is_final: false, ..end };
             }
-            (Delivery::Counted, false) => follow_batches::<COUNTED, true, false>,
-            (Delivery::Counted, true) => follow_batches::<COUNTED, true, true>,
-            (Delivery::Skipped, false) => follow_batches::<SKIPPED, true, false>,
-            (Delivery::Skipped, true) => follow_batches::<SKIPPED, true, true>,
-            (_, false) => follow_batches::<IN_ORDER, true, false>,
-            (_, true) => follow_batches::<IN_ORDER, true, true>,
+
+            let stop = self.follow_tokens(tokens, workspace);
+            let mut leftover = None;
+            if let Some(used) = stop {
+                let timed_clock = earlier.map(|earlier| {
+                    *clock = earlier;
+                    &mut *clock
+                });
+                (end, leftover) = pass_over(&bytes[at..], used, last_ip, timed_clock);
+            }
+            last_ip.base = end.last_ip;
+            if !timings.is_empty() {
+                self.context.time = clock.now();
+            }
+            if end.is_disabled {
+                self.tracing = Tracing::Off;
+            }
+            if stop.is_some() || !end.is_final {
+                self.stretch = (2 * end.len).clamp(FIRST_STRETCH, tokenise::MAX_BYTES);
+            }
+            if end.is_final || self.context.is_expired() || workspace.sink.is_full() {
+                let leftover = leftover.map(|leftover| Leftover { start: at + leftover.start, ..leftover });
+                return (at + end.len, leftover);
+            }
+            at += end.len;
+        }
+    }
+
+    /// Runs the clock through the timing packets, and stamps the tokens for a sink that wants time. If flow must
+    /// pause at one of those packets, this gives its place and the index after it.
+    fn stamp(
+        &self,
+        tokens: &mut Tokens,
+        timings: &[TimingPacket],
+        bytes: &[u8],
+        (earlier, clock): (&Clock, &mut Clock),
+        workspace: &Workspace<'_>,
+    ) -> Option<(TokenCount, usize)> {
+        let sink = &*workspace.sink;
+        let until = self.context.current().until;
+        let is_expired = |time: Time| until.is_some() && time.ticks >= until;
+        let reported = sink.wants_time().then_some(self.context.time);
+        let pause = run_clock(clock, tokens, timings, bytes, reported, is_expired);
+        if reported.is_none() || sink.delivery() == Delivery::InOrder || sink.can_skip_to(clock.now()) {
+            return pause;
+        }
+        *clock = earlier.clone();
+        tokens.forget_stamps();
+        run_clock(clock, tokens, timings, bytes, reported, |time| is_expired(time) || !sink.can_skip_to(time))
+    }
+
+    /// Gives the place from which the tokens are for the plain walker, if any are.
+    fn follow_tokens(&mut self, tokens: &mut Tokens, workspace: &mut Workspace<'_>) -> Option<TokenCount> {
+        let walk = TokenWalk {
+            rules: &self.rules,
+            returns: &mut self.walk.returns,
+            pushes: self.rules.return_compression,
+            address: self.walk.address,
+            isa: self.isa,
+            unpack: tokenise::unpack,
         };
-        follow(self, bytes, at, last_ip, clock, workspace)
+        let followed = workspace.follow_tokens(tokens, walk);
+        if let Some(next) = followed.next {
+            self.confirm();
+            self.walk.jump_to(next);
+            self.defers_tips |= followed.has_deferred;
+        }
+        followed.stop
     }
 }
 
-#[inline(never)]
-fn follow_batches<const DELIVERY: u8, const RETURNS: bool, const TIMED: bool>(
-    walker: &mut Walker,
-    bytes: &[u8],
-    at: usize,
-    last_ip: &mut LastIp,
+/// Takes the timing packets up to the first at whose time flow `pauses`, and gives its place and the index after it. Each time
+/// that differs from the one `reported` before it becomes a stamp.
+#[inline(always)]
+fn run_clock(
     clock: &mut Clock,
-    workspace: &mut Workspace<'_>,
-) -> (usize, Option<Refused>) {
-    let around = &mut Surroundings {
-        delivery: workspace.sink.delivery(),
-        wants_time: TIMED && workspace.sink.wants_time(),
-        takes_disables: !TIMED && !workspace.sink.wants_events(),
-        exits_by_filter: walker.exits_by_filter(),
-        code: workspace.code.id(),
-        context: walker.context.current(),
-        place: walker.context.place_at(None, false),
-        time: &mut walker.context.time,
-        clock,
-    };
-    let Walk { address, returns, .. } = &mut walker.walk;
-    let fast = FastWalker::new(workspace, &walker.rules, returns, *address, walker.isa);
-    let mut reader = Reader::<DELIVERY, RETURNS, TIMED> {
-        fast,
-        bytes,
-        at,
-        last_ip: last_ip.base,
-        start: at,
-        gathered: Outcomes::EMPTY,
-        tracing: None,
-    };
-
-    let Err(Stop(refused)) = reader.read(around);
-    let refused = refused.or_else(|| reader.flush().err().and_then(|Stop(refused)| refused));
-    let Reader { fast, at, last_ip: base, tracing, .. } = reader;
-    let address = fast.finish();
-    last_ip.base = base;
-    if let Some(tracing) = tracing {
-        walker.tracing = tracing;
-        walker.confirm();
-        walker.walk.jump_to(address);
-    }
-    (at, refused)
-}
-
-/// What the loop needs only now and then.
-struct Surroundings<'a> {
-    delivery: Delivery,
-    wants_time: bool,
-    /// Whether the sink can do without the events of a TIP.PGD and a TIP.PGE.
-    takes_disables: bool,
-    exits_by_filter: bool,
-    code: CodeId,
-    context: Context,
-    place: Place,
-    time: &'a mut Time,
-    clock: &'a mut Clock,
-}
-
-/// The plain walker must go on from here.
-struct Stop(Option<Refused>);
-
-const STOP: Stop = Stop(None);
-
-/// Every method is inlined, so that the fields stay in registers.
-struct Reader<'a, 'w, const DELIVERY: u8, const RETURNS: bool, const TIMED: bool> {
-    fast: FastWalker<'a, 'w, DELIVERY, RETURNS>,
-    bytes: &'a [u8],
-    at: usize,
-    last_ip: u64,
-    /// Where the batch in hand starts.
-    start: usize,
-    /// Its outcomes, if they come from more than one word of trace. They are gathered for as long as they fit:
-    /// batches cut at 18 or 30 outcomes cost 3 to 19% more instructions, and more cache misses.
-    gathered: Outcomes,
-    /// `None` until it has taken a branch packet.
-    tracing: Option<Tracing>,
-}
-
-impl<'a, const DELIVERY: u8, const RETURNS: bool, const TIMED: bool>
-    Reader<'a, '_, DELIVERY, RETURNS, TIMED>
-{
-    #[inline(always)]
-    fn read(&mut self, around: &mut Surroundings<'_>) -> Result<std::convert::Infallible, Stop> {
-        loop {
-            // Most batches lie within a word, and are looked up as they stand in the trace. The `%` and the `min`
-            // change nothing, but show the compiler that no bounds check is needed.
-            let window = self.window()?;
-            let (tnts, mut len) = ShortTnts::at(word(window));
-            if window[len % 16] == PAD {
-                len += scan::pads(&window[8..]);
-            }
-            let rest = &window[len.min(24)..];
-            self.start = self.at;
-            self.at += len;
-            if rest[0] & IP_OPCODE_MASK == TIP {
-                self.tip(tnts, rest)?;
-            } else if !RETURNS && tnts.are_eight() {
-                self.take(tnts, None)?;
-            } else if rest[0] & IP_OPCODE_MASK == TIP_PGD && around.takes_disables {
-                self.disable(tnts, rest, around)?;
-            } else {
-                self.gather(tnts, rest, around)?;
-            }
-            self.check_sink()?;
-        }
-    }
-
-    /// Reads on to the end of a batch that has other packets in it.
-    #[inline(always)]
-    fn gather(
-        &mut self,
-        tnts: ShortTnts,
-        mut rest: &'a [u8],
-        around: &mut Surroundings<'_>,
-    ) -> Result<(), Stop> {
-        self.gathered = tnts.unpack();
-        loop {
-            match rest[0] {
-                PAD => self.at += scan::pads(rest),
-                EXTENDED => {
-                    let payload = word(rest) >> 16;
-                    if rest[1] != LONG_TNT || payload == 0 {
-                        return Err(STOP);
-                    }
-                    self.append(Outcomes::from_stop_bit(payload))?;
-                    self.at += 8;
-                }
-                // A short TNT, which is read below
-                header if header & 1 == 0 => {}
-                header if header & IP_OPCODE_MASK == TIP => {
-                    let outcomes = std::mem::replace(&mut self.gathered, Outcomes::EMPTY);
-                    return self.tip(outcomes, rest);
-                }
-                header if header & IP_OPCODE_MASK == TIP_PGD && around.takes_disables => {
-                    let outcomes = std::mem::replace(&mut self.gathered, Outcomes::EMPTY);
-                    return self.disable(outcomes, rest, around);
-                }
-                _ => self.timing(rest, around)?,
-            }
-            if self.gathered.is_empty() {
-                return Ok(());
-            }
-            let window = self.window()?;
-            let (tnts, len) = ShortTnts::at(word(window));
-            self.append(tnts.unpack())?;
-            self.at += len;
-            rest = &window[len % 16..];
-        }
-    }
-
-    #[inline(always)]
-    fn window(&self) -> Result<&'a Window, Stop> {
-        self.bytes.get(self.at..).and_then(<[u8]>::first_chunk).ok_or(STOP)
-    }
-
-    /// Adds the outcomes of the packets at `self.at`, having first followed what is gathered if they do not fit.
-    #[inline(always)]
-    fn append(&mut self, outcomes: Outcomes) -> Result<(), Stop> {
-        let count = outcomes.len();
-        if self.gathered.len() + count > Outcomes::CAPACITY {
-            self.flush()?;
-            self.check_sink()?;
-        }
-        self.gathered.append(outcomes.with_stop_bit() ^ 1 << count, count);
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn tip(&mut self, outcomes: impl PackedOutcomes, packet: &[u8]) -> Result<(), Stop> {
-        let Some((target, len)) = scan::ip(packet, self.last_ip) else { return self.stop_after(outcomes) };
-        self.at += len;
-        self.take(outcomes, Some(target))?;
-        self.last_ip = target;
-        Ok(())
-    }
-
-    /// Takes a TIP.PGD, and the TIP.PGE after it if that leads back into the same code.
-    #[inline(always)]
-    fn disable(
-        &mut self,
-        outcomes: impl PackedOutcomes,
-        packet: &[u8],
-        around: &mut Surroundings<'_>,
-    ) -> Result<(), Stop> {
-        let (to, len) = match scan::ip(packet, self.last_ip) {
-            Some((to, len)) => (Some(to), len),
-            None if packet[0] == TIP_PGD && !around.exits_by_filter => (None, 1),
-            None => return self.stop_after(outcomes),
+    tokens: &mut Tokens,
+    timings: &[TimingPacket],
+    bytes: &[u8],
+    mut reported: Option<Time>,
+    pauses: impl Fn(Time) -> bool,
+) -> Option<(TokenCount, usize)> {
+    for timing in timings {
+        let packet = &bytes[timing.start.into()..];
+        let len = if packet[0] == MTC {
+            clock.mtc(packet[1]);
+            2
+        } else {
+            let (cycles, len) = packet::cyc(packet).expect("the tokeniser has read it");
+            clock.cyc(cycles);
+            len
         };
-        // A refused batch ends before this packet, which the plain walker then reads for itself.
-        self.tracing = Some(Tracing::Followed);
-        self.fast.follow_to_disable(outcomes, to).map_err(|left| self.refusal(outcomes, left))?;
-        self.last_ip = to.unwrap_or(self.last_ip);
-        self.at += len;
-        self.tracing = Some(Tracing::Off);
-
-        let (address, len) = scan::enable(&self.bytes[self.at..], self.last_ip).ok_or(STOP)?;
-        around.place.address = Some(address);
-        let code = &mut *self.fast.workspace.code;
-        if code.locate(&around.place) != around.context || code.id() != around.code {
-            return Err(STOP);
+        let now = clock.now();
+        if let Some(reported) = reported.as_mut().filter(|reported| **reported != now) {
+            *reported = now;
+            tokens.stamp(timing.place, now);
         }
-        self.fast.jump_to(address);
-        self.last_ip = address;
-        self.at += len;
-        self.tracing = Some(Tracing::Followed);
-        Ok(())
+        if pauses(now) {
+            return Some((timing.place, usize::from(timing.start) + len));
+        }
     }
+    None
+}
 
-    #[inline(always)]
-    fn timing(&mut self, packet: &[u8], around: &mut Surroundings<'_>) -> Result<(), Stop> {
-        let (cycles, len) = match packet[0] {
-            MTC => (None, 2),
-            // A CYC that ends like the start of an OVF may be erratum SKD007.
-            header if header & CYC_MASK == CYC => match packet::cyc(packet) {
-                Ok((cycles, len)) if packet[len - 1] != EXTENDED => (Some(cycles), len),
-                _ => return Err(STOP),
-            },
-            _ => return Err(STOP),
-        };
-        if !TIMED {
-            self.at += len;
-            return Ok(());
-        }
-        self.flush()?;
-        self.at += len;
-        match cycles {
-            Some(cycles) => around.clock.cyc(cycles),
-            None => around.clock.mtc(packet[1]),
-        }
-        let now = around.clock.now();
-        if std::mem::replace(around.time, now) != now && around.wants_time {
-            self.fast.report();
-            let sink = &mut *self.fast.workspace.sink;
-            sink.time(now);
-            if sink.delivery() != around.delivery || sink.is_full() {
-                return Err(STOP);
+/// Parses the packets of the tokens that were `used`, to find where the plain walker goes on.
+#[cold]
+fn pass_over(
+    bytes: &[u8],
+    mut used: TokenCount,
+    last_ip: &mut LastIp,
+    mut clock: Option<&mut Clock>,
+) -> (End, Option<Leftover>) {
+    let (mut at, mut is_disabled) = (0, false);
+    let mut leftover = Leftover { start: 0, outcomes: Outcomes::EMPTY };
+    while used != TokenCount::default() {
+        let (packet, len) = Parser::new(Default::default()).parse(&bytes[at..]).expect("the tokeniser has read it");
+        match packet {
+            Packet::Tnt { bits, count, .. } if count > 0 => {
+                let taken = used.outcomes.min(count.into());
+                used.outcomes -= taken;
+                leftover.outcomes = Outcomes::new(bits, count.into()).newest(u32::from(count) - u32::from(taken));
             }
+            Packet::Tip(ip) | Packet::TipPgd(ip) | Packet::TipPge(ip) => {
+                last_ip.update(ip);
+                used.targets -= 1;
+                is_disabled = matches!(packet, Packet::TipPgd(_));
+            }
+            _ => clock.iter_mut().for_each(|clock| clock.update(&packet)),
         }
-        if around.context.until.is_some() && now.ticks >= around.context.until { Err(STOP) } else { Ok(()) }
+        leftover.start = at;
+        at += len;
     }
-
-    /// Follows what has been gathered, which ends at `self.at`.
-    #[inline(always)]
-    fn flush(&mut self) -> Result<(), Stop> {
-        let outcomes = std::mem::replace(&mut self.gathered, Outcomes::EMPTY);
-        if !outcomes.is_empty() {
-            self.take(outcomes, None)?;
-        }
-        self.start = self.at;
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn take(&mut self, outcomes: impl PackedOutcomes, target: Option<u64>) -> Result<(), Stop> {
-        self.tracing = Some(Tracing::Followed);
-        self.fast.follow(Batch { outcomes, target }).map_err(|left| self.refusal(outcomes, left))
-    }
-
-    #[inline(always)]
-    fn stop_after(&mut self, outcomes: impl PackedOutcomes) -> Result<(), Stop> {
-        self.gathered = outcomes.unpack();
-        Err(STOP)
-    }
-
-    #[inline(always)]
-    fn refusal(&self, outcomes: impl PackedOutcomes, left: u32) -> Stop {
-        Stop(Some(Refused { start: self.start, used_outcomes: outcomes.unpack().len() - left }))
-    }
-
-    #[inline(always)]
-    fn check_sink(&self) -> Result<(), Stop> {
-        if DELIVERY == IN_ORDER && self.fast.workspace.sink.is_full() { Err(STOP) } else { Ok(()) }
-    }
+    let end = End { len: at, last_ip: last_ip.base, is_disabled, is_final: true };
+    (end, Some(leftover).filter(|leftover| !leftover.outcomes.is_empty()))
 }

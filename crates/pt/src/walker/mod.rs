@@ -12,9 +12,10 @@ mod plain;
 use unspool_flow::engine::{ContextTracker, GapTracker, Outcomes, Workspace};
 use unspool_flow::{Event, EventKind, GapCause, Isa, Resync};
 
-pub(crate) use self::fast::Refused;
+pub(crate) use self::fast::Leftover;
 use self::guests::Guest;
 use crate::signal::{Signal, Status};
+use crate::tokenise::{self, Tokeniser};
 use crate::walk::{Goal, PtRules, Walk};
 use crate::{Config, Depth};
 
@@ -46,6 +47,8 @@ pub(crate) struct Walker {
     after_target: Outcomes,
     /// Whether a TIP has been deferred since the last PSB. Then the outcomes that follow a TIP may lie before it.
     defers_tips: bool,
+    /// The same since decoding began.
+    has_deferred: bool,
     /// Whether only a FUP says that tracing is on, which errata BDM70 and APL12 make doubtful.
     unconfirmed: bool,
     /// Events that follow the next far branch.
@@ -55,6 +58,11 @@ pub(crate) struct Walker {
     awaits_sync: bool,
     /// The guest that is being passed over.
     guest: Option<Guest>,
+
+    /// The fast walker's, once that has run.
+    tokeniser: Option<Box<Tokeniser>>,
+    /// About how many bytes that takes next.
+    stretch: usize,
 }
 
 impl Walker {
@@ -72,18 +80,23 @@ impl Walker {
             deferred: Outcomes::EMPTY,
             after_target: Outcomes::EMPTY,
             defers_tips: false,
+            has_deferred: false,
             unconfirmed: false,
             after_branch: Vec::new(),
             gap: GapTracker::default(),
             awaits_sync: false,
             guest: None,
+
+            tokeniser: None,
+            stretch: tokenise::MAX_BYTES,
         }
     }
 
     pub(crate) fn reset(&mut self) {
         self.after_branch.clear();
         let after_branch = std::mem::take(&mut self.after_branch);
-        *self = Walker { after_branch, ..Walker::new(std::mem::take(&mut self.config)) };
+        let tokeniser = self.tokeniser.take();
+        *self = Walker { after_branch, tokeniser, ..Walker::new(std::mem::take(&mut self.config)) };
     }
 
     #[inline]

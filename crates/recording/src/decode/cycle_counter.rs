@@ -109,6 +109,11 @@ impl Sink for CycleCounter<'_> {
         self.reading = time.cycles;
     }
 
+    /// The decoder's sink pauses at each edge of the selected time.
+    fn can_skip_to(&self, _: Time) -> bool {
+        true
+    }
+
     fn delivery(&self) -> Delivery {
         self.tally.delivery()
     }

@@ -1,6 +1,6 @@
 //! What stands between a decoder and the caller's sink.
 
-use unspool_flow::{Block, CodeId, Delivery, Event, Gap, GapCause, Path, Sink, Thread, Time};
+use unspool_flow::{Block, CodeId, Delivery, Event, Gap, GapCause, Path, Paths, Sink, Thread, Time};
 use unspool_input::{Fragment, Stream};
 
 use super::plan::Job;
@@ -64,6 +64,20 @@ impl<'a, S: Sink> Filter<'a, S> {
         self.selected = self.is_stream_selected
             && selection.admits_thread(self.position.thread)
             && selection.admits_time(self.position.time.ticks);
+    }
+
+    #[inline]
+    fn convert(&self, time: Time) -> Time {
+        Time::new(time.ticks.map(|ticks| self.stream.time_at(ticks)), time.cycles)
+    }
+
+    /// Whether no edge of the selected time lies between now and a later time.
+    #[inline]
+    fn is_on_same_side(&self, later: Time) -> bool {
+        self.recording.selection().time.as_ref().is_none_or(|wanted| {
+            let side = |time: Time| time.ticks.map(|ticks| (ticks >= wanted.start, ticks >= wanted.end));
+            side(self.position.time) == side(later)
+        })
     }
 
     /// Reports the trace that is missing after the fragment, with all that cannot be decoded after that.
@@ -143,7 +157,7 @@ impl<S: Sink> Sink for Filter<'_, S> {
     }
 
     fn time(&mut self, time: Time) {
-        self.position.time = Time::new(time.ticks.map(|ticks| self.stream.time_at(ticks)), time.cycles);
+        self.position.time = self.convert(time);
         if self.recording.selection().time.is_some() {
             self.select();
         }
@@ -152,12 +166,32 @@ impl<S: Sink> Sink for Filter<'_, S> {
         }
     }
 
+    fn can_skip_to(&self, time: Time) -> bool {
+        let time = self.convert(time);
+        self.is_on_same_side(time) && (!self.sink_wants_time || self.sink.can_skip_to(time))
+    }
+
     fn is_full(&self) -> bool {
         self.sink.is_full()
     }
 
     fn delivery(&self) -> Delivery {
         if self.selected || self.passes_all { self.sink.delivery() } else { Delivery::Skipped }
+    }
+
+    fn paths(&mut self, paths: &mut Paths<'_>) {
+        if let Some(last) = paths.stamps.last().map(|stamp| self.convert(stamp.time)) {
+            if !self.is_on_same_side(last) {
+                return paths.deliver(self);
+            }
+            self.position.time = last;
+            if !self.sink_wants_time {
+                paths.stamps = &mut [];
+            }
+            paths.stamps.iter_mut().for_each(|stamp| stamp.time = self.convert(stamp.time));
+        }
+        self.summary.has_flow |= self.selected;
+        self.sink.paths(paths);
     }
 
     fn path(&mut self, path: &Path<'_>) {

@@ -147,6 +147,10 @@ impl<L: Listing> Sink for TimeMarks<'_, L> {
         }
     }
 
+    fn can_skip_to(&self, time: Time) -> bool {
+        !self.wants_time || self.listing.can_skip_to(time)
+    }
+
     fn is_full(&self) -> bool {
         self.made * size_of::<L::Item>() >= self.room
     }

@@ -1,0 +1,68 @@
+//! What the first byte of a packet says, as a table.
+
+use crate::packet::{CYC, CYC_MASK, EXTENDED, IP_OPCODE_MASK, MTC, OVF, TIP};
+
+/// How to take a packet without a branch on its kind.
+#[derive(Clone, Copy)]
+pub(super) struct Form {
+    /// The bits of the last IP that it replaces (SDM, "IP Compression").
+    address_bits: u64,
+    /// 0 for a PAD or a short TNT, which the next round takes.
+    pub(super) len: u8,
+    pub(super) is_tip: bool,
+    pub(super) is_timing: bool,
+    /// Whether it takes more than this table to read it.
+    pub(super) is_rare: bool,
+    /// All ones for a CYC with a second byte.
+    cyc_mask: u16,
+}
+
+impl Form {
+    /// The last IP after this packet, whose other bytes `payload` starts with.
+    #[inline(always)]
+    pub(super) fn address(&self, payload: u64, last_ip: u64) -> u64 {
+        let sign_extended = ((payload << 16) as i64 >> 16) as u64;
+        last_ip & !self.address_bits | sign_extended & self.address_bits
+    }
+
+    /// Whether it is a CYC with a third byte, or one whose second may start an OVF (erratum SKD007).
+    #[inline(always)]
+    pub(super) fn continues(&self, payload: u64) -> bool {
+        let rest = payload as u16 & self.cyc_mask;
+        (rest & 1 != 0) | (rest == u16::from_le_bytes([EXTENDED, OVF]))
+    }
+
+    const fn of(header: u8) -> Form {
+        const NOTHING: Form =
+            Form { address_bits: 0, len: 0, is_tip: false, is_timing: false, is_rare: false, cyc_mask: 0 };
+        const RARE: Form = Form { is_rare: true, ..NOTHING };
+        const fn tip(address_bits: u64, len: u8) -> Form {
+            Form { address_bits, len, is_tip: true, ..NOTHING }
+        }
+        match header {
+            EXTENDED => RARE,
+            _ if header & 1 == 0 => NOTHING,
+            MTC => Form { len: 2, is_timing: true, ..NOTHING },
+            _ if header & CYC_MASK == CYC && header & 4 == 0 => Form { len: 1, is_timing: true, ..NOTHING },
+            _ if header & CYC_MASK == CYC => Form { len: 2, is_timing: true, cyc_mask: u16::MAX, ..NOTHING },
+            _ if header & IP_OPCODE_MASK != TIP => RARE,
+            _ => match header >> 5 {
+                1 => tip(0xffff, 3),
+                2 => tip(0xffff_ffff, 5),
+                3 => tip(u64::MAX, 7),
+                4 => tip((1 << 48) - 1, 7),
+                _ => RARE,
+            },
+        }
+    }
+}
+
+pub(super) static FORMS: [Form; 256] = {
+    let mut forms = [Form::of(0); 256];
+    let mut header = 0;
+    while header < 256 {
+        forms[header] = Form::of(header as u8);
+        header += 1;
+    }
+    forms
+};

@@ -1,0 +1,147 @@
+//! The first half of the fast walker: it reduces the commonest packets to [`Tokens`].
+//!
+//! The plain algorithm parses each packet, and branches on its kind. Kinds come in no order that a processor could
+//! predict. So each round here takes some short TNTs and the packet after them, and does the same work whatever they are.
+
+#[cfg(target_arch = "x86_64")]
+mod bmi2;
+mod forms;
+mod reader;
+mod short_tnts;
+
+use unspool_flow::engine::{Outcomes, TokenCount, Tokens};
+
+use self::forms::FORMS;
+use self::reader::{Reader, Round, Stop};
+use crate::packet::{EXTENDED, IP_OPCODE_MASK, LONG_TNT, TIP};
+
+/// The most that [`Request::bytes`] may be.
+pub(crate) const MAX_BYTES: usize = 768;
+/// How far past that it looks for a good place to end.
+const OVERRUN: usize = 96;
+const MOST_READ: usize = MAX_BYTES + OVERRUN + size_of::<Round>();
+/// Each timing packet has a byte at least.
+const MAX_TIMINGS: usize = MOST_READ.next_power_of_two();
+// A byte has six outcomes at most, and a TIP.PGD with a TIP.PGE has four bytes.
+const _: () = assert!(6 * MOST_READ < Tokens::MAX_OUTCOMES && MOST_READ / 2 < Tokens::MAX_TARGETS);
+
+/// What to make tokens of.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Request {
+    /// About how many bytes.
+    pub(crate) bytes: usize,
+    pub(crate) last_ip: u64,
+    /// The next instruction.
+    pub(crate) address: u64,
+    /// Whether to list the timing packets.
+    pub(crate) is_timed: bool,
+    /// Whether to note which TNT each TIP can be deferred behind (SDM, "Deferred TIPs").
+    pub(crate) may_defer: bool,
+    /// Whether to take a TIP.PGD, and the TIP.PGE after it.
+    pub(crate) takes_disables: bool,
+    /// Whether a TIP.PGD with no address can belong to a direct branch, which only the plain walker knows of.
+    pub(crate) exits_by_filter: bool,
+}
+
+/// Where the tokens end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct End {
+    /// How many bytes they stand for.
+    pub(crate) len: usize,
+    pub(crate) last_ip: u64,
+    /// Whether the last is a TIP.PGD.
+    pub(crate) is_disabled: bool,
+    /// Whether the next packet is for the plain walker.
+    pub(crate) is_final: bool,
+}
+
+/// An MTC or a CYC.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct TimingPacket {
+    pub(crate) place: TokenCount,
+    /// The index of its first byte.
+    pub(crate) start: u16,
+}
+
+#[derive(Debug)]
+pub(crate) struct Tokeniser {
+    pub(crate) tokens: Box<Tokens>,
+    timings: [TimingPacket; MAX_TIMINGS],
+    timing_count: usize,
+}
+
+/// Whether the packet that `bytes` start with may make a token, or is one that is passed over.
+#[inline]
+pub(crate) fn can_start(bytes: &[u8]) -> bool {
+    match bytes.first_chunk::<{ size_of::<Round>() }>() {
+        Some([EXTENDED, opcode, ..]) => *opcode == LONG_TNT,
+        Some([header, ..]) => !FORMS[usize::from(*header)].is_rare || header & IP_OPCODE_MASK == TIP,
+        None => false,
+    }
+}
+
+/// The outcomes of a raw batch.
+pub(crate) fn unpack(tnts: u64) -> Outcomes {
+    let (bits, count) = short_tnts::unpack(tnts);
+    Outcomes::new(bits, count)
+}
+
+/// Tells the compiler that the branch that calls this is rarely taken.
+#[cold]
+fn unlikely() {}
+
+impl Tokeniser {
+    pub(crate) fn new() -> Box<Tokeniser> {
+        let timings = [TimingPacket::default(); MAX_TIMINGS];
+        Box::new(Tokeniser { tokens: Tokens::new(), timings, timing_count: 0 })
+    }
+
+    /// Replaces the tokens by those that `bytes` start with.
+    pub(crate) fn read(&mut self, bytes: &[u8], request: Request) -> End {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(end) = bmi2::read(self, bytes, request) {
+            return end;
+        }
+        self.read_with(bytes, request, short_tnts::unpack)
+    }
+
+    /// The tokens, and the timing packets among them if those were asked for.
+    pub(crate) fn parts(&mut self) -> (&mut Tokens, &[TimingPacket]) {
+        (&mut self.tokens, &self.timings[..self.timing_count])
+    }
+
+    #[inline(always)]
+    fn read_with(&mut self, bytes: &[u8], request: Request, unpack: impl Fn(u64) -> (u64, u32)) -> End {
+        match (request.is_timed, request.may_defer) {
+            (false, false) => self.rounds::<false, false>(bytes, &request, unpack),
+            (true, false) => self.rounds::<true, false>(bytes, &request, unpack),
+            (_, true) => self.rounds::<true, true>(bytes, &request, unpack),
+        }
+    }
+
+    #[inline(always)]
+    fn rounds<const TIMED: bool, const DEFERS: bool>(
+        &mut self,
+        bytes: &[u8],
+        request: &Request,
+        unpack: impl Fn(u64) -> (u64, u32),
+    ) -> End {
+        let limit = request.bytes + OVERRUN;
+        let mut reader = Reader::<TIMED, DEFERS> {
+            bytes: &bytes[..bytes.len().min(limit + size_of::<Round>())],
+            request,
+            at: 0,
+            last_ip: request.last_ip,
+            writer: self.tokens.write(request.address),
+            before_tnt: 0,
+            timings: &mut self.timings,
+            timing_count: 0,
+        };
+        let Err(stop) = reader.read(unpack);
+        let Reader { at, last_ip, writer, timing_count, .. } = reader;
+        writer.finish();
+        self.timing_count = if request.is_timed { timing_count } else { 0 };
+        let is_final = stop != Stop::Enough && (stop != Stop::NoBytes || at < limit);
+        End { len: at, last_ip, is_disabled: stop == Stop::Disabled, is_final }
+    }
+}

@@ -1,0 +1,179 @@
+//! The tokeniser's loop. Every method is inlined, so that the fields stay in registers.
+
+use std::convert::Infallible;
+
+use unspool_flow::engine::{Outcomes, TokenWriter};
+
+use super::forms::FORMS;
+use super::{MAX_TIMINGS, Request, TimingPacket, short_tnts, unlikely};
+use crate::packet::scan::{self, word};
+use crate::packet::{self, CYC, CYC_MASK, EXTENDED, IP_OPCODE_MASK, LONG_TNT, OVF, PAD, TIP, TIP_PGD};
+
+/// The bytes that one round may read.
+pub(super) type Round = [u8; 32];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stop {
+    /// It has read as much as was asked for.
+    Enough,
+    NoBytes,
+    /// The next packet is for the plain walker.
+    Refused,
+    /// The same, and tracing is off.
+    Disabled,
+}
+
+pub(super) struct Reader<'a, const TIMED: bool, const DEFERS: bool> {
+    pub(super) bytes: &'a [u8],
+    pub(super) request: &'a Request,
+    pub(super) at: usize,
+    pub(super) last_ip: u64,
+    pub(super) writer: TokenWriter<'a, DEFERS>,
+    /// How many outcomes come before the latest TNT.
+    pub(super) before_tnt: u16,
+    pub(super) timings: &'a mut [TimingPacket; MAX_TIMINGS],
+    pub(super) timing_count: usize,
+}
+
+impl<'a, const TIMED: bool, const DEFERS: bool> Reader<'a, TIMED, DEFERS> {
+    #[inline(always)]
+    pub(super) fn read(&mut self, unpack: impl Fn(u64) -> (u64, u32)) -> Result<Infallible, Stop> {
+        loop {
+            if !TIMED {
+                self.raw_batches()?;
+            }
+            while !self.round(&unpack)? {}
+            // After a target, the next batch is the same as if the tokens went on. But more targets may be deferred.
+            if self.at >= self.request.bytes && !DEFERS {
+                return Err(Stop::Enough);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn next_bytes(&self) -> Result<&'a Round, Stop> {
+        self.bytes.get(self.at..).and_then(<[u8]>::first_chunk).ok_or(Stop::NoBytes)
+    }
+
+    /// Takes batches that are only a few short TNTs and a TIP, as most are, without unpacking them.
+    #[inline(always)]
+    fn raw_batches(&mut self) -> Result<(), Stop> {
+        while self.at < self.request.bytes {
+            let bytes = self.next_bytes()?;
+            let (tnts, mut len, mut header) = short_tnts::split::<false>(word(bytes));
+            if !FORMS[usize::from(header)].is_tip {
+                if header != PAD {
+                    return Ok(());
+                }
+                len += scan::pads(&bytes[7..]);
+                header = bytes[len];
+                if !FORMS[usize::from(header)].is_tip {
+                    return Ok(());
+                }
+            }
+            let form = &FORMS[usize::from(header)];
+            self.last_ip = form.address(word(&bytes[len + 1..]), self.last_ip);
+            self.writer.raw_batch(tnts, self.last_ip);
+            self.at += len + usize::from(form.len);
+        }
+        Err(Stop::Enough)
+    }
+
+    /// Takes some short TNTs and the packet after them, and returns whether that has ended a batch.
+    #[inline(always)]
+    fn round(&mut self, unpack: impl Fn(u64) -> (u64, u32)) -> Result<bool, Stop> {
+        let bytes = self.next_bytes()?;
+        let (tnts, len, header) = short_tnts::split::<DEFERS>(word(bytes));
+        let (bits, count) = unpack(tnts);
+        if DEFERS && count > 0 {
+            self.before_tnt = self.writer.count().outcomes;
+        }
+        self.writer.outcomes(bits, count);
+        self.at += len;
+
+        let (form, payload) = (&FORMS[usize::from(header)], word(&bytes[len + 1..]));
+        if form.is_tip {
+            self.target(form.address(payload, self.last_ip), form.len.into());
+            return Ok(true);
+        } else if form.is_rare | form.continues(payload) {
+            unlikely();
+            return self.rare();
+        }
+        self.timing_if(form.is_timing, form.len.into());
+        Ok(false)
+    }
+
+    #[inline(always)]
+    fn target(&mut self, address: u64, len: usize) {
+        self.last_ip = address;
+        self.at += len;
+        if DEFERS { self.writer.deferred(address, self.before_tnt) } else { self.writer.target(address) }
+    }
+
+    #[inline(always)]
+    fn timing_if(&mut self, is_one: bool, len: usize) {
+        if TIMED {
+            let timing = TimingPacket { place: self.writer.count(), start: self.at as u16 };
+            self.timings[self.timing_count % MAX_TIMINGS] = timing;
+            self.timing_count += usize::from(is_one);
+        }
+        self.at += len;
+    }
+
+    /// Ends a round whose packet [`FORMS`] does not cover.
+    #[inline(always)]
+    fn rare(&mut self) -> Result<bool, Stop> {
+        let packet = &self.bytes[self.at..];
+        match packet[0] {
+            EXTENDED => {
+                let payload = word(packet) >> 16;
+                if packet[1] != LONG_TNT || payload == 0 {
+                    return Err(Stop::Refused);
+                } else if DEFERS && self.at >= self.request.bytes {
+                    return Err(Stop::Enough);
+                }
+                let count = Outcomes::from_stop_bit(payload).len();
+                self.before_tnt = self.writer.count().outcomes;
+                self.writer.outcomes(payload ^ 1 << count, count);
+                self.at += 8;
+                Ok(false)
+            }
+            header if header & CYC_MASK == CYC => {
+                let (_, len) = packet::cyc(packet).map_err(|_| Stop::Refused)?;
+                // That may be erratum SKD007.
+                if packet[len - 1..].starts_with(&[EXTENDED, OVF]) {
+                    return Err(Stop::Refused);
+                }
+                self.timing_if(true, len);
+                Ok(false)
+            }
+            header if header & IP_OPCODE_MASK == TIP => {
+                let (address, len) = scan::ip(packet, self.last_ip).ok_or(Stop::Refused)?;
+                self.target(address, len);
+                Ok(true)
+            }
+            header if !TIMED && header & IP_OPCODE_MASK == TIP_PGD && self.request.takes_disables => {
+                self.disable(packet).map(|()| true)
+            }
+            _ => Err(Stop::Refused),
+        }
+    }
+
+    #[inline(always)]
+    fn disable(&mut self, packet: &[u8]) -> Result<(), Stop> {
+        let (to, len) = match scan::ip(packet, self.last_ip) {
+            Some((to, len)) => (Some(to), len),
+            None if packet[0] == TIP_PGD && !self.request.exits_by_filter => (None, 1),
+            None => return Err(Stop::Refused),
+        };
+        self.last_ip = to.unwrap_or(self.last_ip);
+        self.writer.disable(to);
+        self.at += len;
+
+        let (address, len) = scan::enable(&packet[len..], self.last_ip).ok_or(Stop::Disabled)?;
+        self.last_ip = address;
+        self.writer.enable(address);
+        self.at += len;
+        Ok(())
+    }
+}
