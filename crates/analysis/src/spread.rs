@@ -5,7 +5,8 @@ use foldhash::HashMap;
 /// With more distinct values than this, all are rounded down to [`COARSE_BITS`] significant bits.
 const MOST_EXACT: usize = 1 << 10;
 const COARSE_BITS: u32 = 8;
-const RECENT: usize = 16;
+/// Values below this are counted in a row, with no hashing.
+const ROW: u64 = 1 << 10;
 
 /// How long a function's calls took.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,10 +22,14 @@ pub struct Spread {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Histogram {
+    /// By value: counts that are yet to be added to the table.
+    row: Box<[u16]>,
+    table: Option<Box<Table>>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Table {
     counts: HashMap<u64, u64>,
-    /// Values and counts that are yet to be added to those. Most calls of a function take one of a few durations, and
-    /// these spare a miss in the processor's cache.
-    recent: [(u32, u32); RECENT],
     is_coarse: bool,
     longest: u64,
 }
@@ -35,46 +40,93 @@ fn coarse(value: u64) -> u64 {
 }
 
 impl Histogram {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add(&mut self, value: u64) {
-        let Ok(small) = u32::try_from(value) else { return self.add_many(value, 1) };
-        let slot = &mut self.recent[(small ^ small >> 4) as usize % RECENT];
-        if slot.0 == small && slot.1 < u32::MAX {
-            slot.1 += 1;
-        } else if let (value, count @ 1..) = std::mem::replace(slot, (small, 1)) {
-            self.add_many(value.into(), count.into());
+        match usize::try_from(value).ok().and_then(|index| self.row.get_mut(index)) {
+            Some(count) if *count < u16::MAX => *count += 1,
+            _ => self.add_outside_row(value),
+        }
+    }
+
+    #[inline(never)]
+    fn add_outside_row(&mut self, value: u64) {
+        if value >= ROW {
+            return self.table.get_or_insert_default().add(value, 1);
+        }
+        let index = value as usize;
+        if index >= self.row.len() {
+            let mut row = vec![0; (index + 1).next_power_of_two().max(16)];
+            row[..self.row.len()].copy_from_slice(&self.row);
+            self.row = row.into();
+        }
+        if let count @ 1.. = std::mem::replace(&mut self.row[index], 1) {
+            self.table.get_or_insert_default().add(value, count.into());
         }
     }
 
     /// The result does not depend on how the values were shared, nor on their order.
     pub(crate) fn merge(&mut self, mut other: Histogram) {
-        other.settle();
-        if other.is_coarse {
-            self.coarsen();
+        if self.row.len() < other.row.len() {
+            std::mem::swap(&mut self.row, &mut other.row);
         }
-        other.counts.into_iter().for_each(|(value, count)| self.add_many(value, count));
-        self.longest = self.longest.max(other.longest);
-    }
-
-    fn settle(&mut self) {
-        for (value, count) in std::mem::take(&mut self.recent).into_iter().filter(|&(_, count)| count > 0) {
-            self.add_many(value.into(), count.into());
+        for (value, (count, &more)) in (0..).zip(self.row.iter_mut().zip(&other.row)) {
+            match count.checked_add(more) {
+                Some(sum) => *count = sum,
+                None => self.table.get_or_insert_default().add(value, more.into()),
+            }
+        }
+        match (&mut self.table, other.table) {
+            (Some(table), Some(other)) => table.merge(*other),
+            (table, other) => *table = table.take().or(other),
         }
     }
 
-    fn settled(&self) -> Histogram {
-        let mut settled = self.clone();
-        settled.settle();
-        settled
+    fn sorted(&self) -> Sorted {
+        let table = self.table.as_deref();
+        let in_row = (0..).zip(&self.row).filter(|&(_, &count)| count > 0);
+        let mut counts: Vec<_> = in_row.map(|(value, &count)| (value, u64::from(count))).collect();
+        let longest = counts.last().map_or(0, |&(value, _)| value).max(table.map_or(0, |table| table.longest));
+        counts.extend(table.iter().flat_map(|table| &table.counts).map(|(&value, &count)| (value, count)));
+        counts.sort_by_key(|&(value, _)| value);
+        let distinct = counts.chunk_by(|a, b| a.0 == b.0).count();
+        let is_coarse = distinct > MOST_EXACT || table.is_some_and(|table| table.is_coarse);
+        if is_coarse {
+            counts.iter_mut().for_each(|(value, _)| *value = coarse(*value));
+        }
+        Sorted { counts, is_coarse, longest }
     }
 
-    #[inline(never)]
-    fn add_many(&mut self, value: u64, count: u64) {
+    pub(crate) fn spread(&self) -> Option<Spread> {
+        let all = self.sorted();
+        let total: u64 = all.counts.iter().map(|&(_, count)| count).sum();
+        let percentile = |percent: u64| all.largest_past(total - (total * percent).div_ceil(100));
+        Some(Spread { median: percentile(50)?, p99: percentile(99)?, longest: all.longest })
+    }
+
+    /// A low value that no more than `most` of them reach.
+    pub(crate) fn threshold(&self, most: u64) -> u64 {
+        let all = self.sorted();
+        let Some(excluded) = all.largest_past(most) else { return 0 };
+        let width = if all.is_coarse { !coarse(u64::MAX) >> excluded.leading_zeros().min(63) } else { 0 };
+        excluded.saturating_add(width).saturating_add(1)
+    }
+}
+
+impl Table {
+    fn add(&mut self, value: u64, count: u64) {
         self.longest = self.longest.max(value);
         *self.counts.entry(if self.is_coarse { coarse(value) } else { value }).or_default() += count;
         if self.counts.len() > MOST_EXACT && !self.is_coarse {
             self.coarsen();
         }
+    }
+
+    fn merge(&mut self, other: Table) {
+        if other.is_coarse && !self.is_coarse {
+            self.coarsen();
+        }
+        other.counts.into_iter().for_each(|(value, count)| self.add(value, count));
+        self.longest = self.longest.max(other.longest);
     }
 
     #[cold]
@@ -84,33 +136,25 @@ impl Histogram {
             *self.counts.entry(coarse(value)).or_default() += count;
         }
     }
+}
 
-    /// Each value with how many are at least as large, the largest first.
-    fn descending(&self) -> impl Iterator<Item = (u64, u64)> {
-        let mut counts: Vec<_> = self.counts.iter().map(|(&value, &count)| (value, count)).collect();
-        counts.sort_unstable();
-        counts.into_iter().rev().scan(0, |seen, (value, count)| {
-            *seen += count;
-            Some((value, *seen))
-        })
-    }
+/// All of a histogram.
+struct Sorted {
+    /// Values, which may repeat, and their counts.
+    counts: Vec<(u64, u64)>,
+    is_coarse: bool,
+    longest: u64,
+}
 
-    pub(crate) fn spread(&self) -> Option<Spread> {
-        let all = self.settled();
-        let total: u64 = all.counts.values().sum();
-        let percentile = |percent: u64| {
-            let longer = total - (total * percent).div_ceil(100);
-            all.descending().find(|&(_, seen)| seen > longer).map(|(value, _)| value)
+impl Sorted {
+    /// The largest value but for the `count` largest.
+    fn largest_past(&self, count: u64) -> Option<u64> {
+        let mut seen = 0;
+        let is_past = |&&(_, more): &&(u64, u64)| {
+            seen += more;
+            seen > count
         };
-        Some(Spread { median: percentile(50)?, p99: percentile(99)?, longest: all.longest })
-    }
-
-    /// A low value that no more than `most` of them reach.
-    pub(crate) fn threshold(&self, most: u64) -> u64 {
-        let all = self.settled();
-        let Some((excluded, _)) = all.descending().find(|&(_, seen)| seen > most) else { return 0 };
-        let width = if all.is_coarse { !coarse(u64::MAX) >> excluded.leading_zeros().min(63) } else { 0 };
-        excluded.saturating_add(width).saturating_add(1)
+        self.counts.iter().rev().find(is_past).map(|&(value, _)| value)
     }
 }
 
@@ -136,7 +180,7 @@ mod tests {
         let histogram = of(1..=100_000);
         let spread = histogram.spread().unwrap();
         assert!((49_600..=50_000).contains(&spread.median) && spread.longest == 100_000, "{spread:?}");
-        assert!(histogram.counts.len() < 2000);
+        assert!(histogram.table.unwrap().counts.len() < 2000);
     }
 
     #[test]

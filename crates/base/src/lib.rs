@@ -14,5 +14,5 @@ pub use bytes::{Bytes, open_regular};
 pub use error::{Error, ErrorKind};
 pub use prefetch::{Prefetcher, Producer};
 pub use printable::{printable, printable_path};
-pub use threads::{on_threads, thread_count};
+pub use threads::{JobQueue, on_threads, thread_count};
 pub use warning::{Warning, WarningKind};

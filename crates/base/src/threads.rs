@@ -1,6 +1,8 @@
 //! Work on a chosen number of threads.
 
 use std::num::NonZeroUsize;
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
 
 use rayon::ThreadPoolBuilder;
 
@@ -26,4 +28,36 @@ pub fn on_threads<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Ve
         return pool.broadcast(|thread| work(thread.index()));
     }
     (0..count).map(work).collect()
+}
+
+/// Shares out the numbers of some jobs. Neighbouring jobs run the same code, so each thread keeps to a range of its own,
+/// and then takes the far half of the longest that is left.
+#[derive(Debug)]
+pub struct JobQueue {
+    ranges: Mutex<Vec<Range<usize>>>,
+    threads: usize,
+}
+
+impl JobQueue {
+    /// For so many jobs and threads.
+    pub fn new(jobs: usize, threads: usize) -> JobQueue {
+        let bound = |thread: usize| jobs * thread / threads;
+        JobQueue { ranges: Mutex::new((0..threads).map(|thread| bound(thread)..bound(thread + 1)).collect()), threads }
+    }
+
+    /// How many threads it is for.
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    /// A thread's next job.
+    pub fn next(&self, thread: usize) -> Option<usize> {
+        let mut ranges = self.ranges.lock().unwrap_or_else(PoisonError::into_inner);
+        if ranges[thread].is_empty() {
+            let longest = ranges.iter_mut().max_by_key(|range| range.len())?;
+            let middle = longest.start.midpoint(longest.end);
+            ranges[thread] = middle..std::mem::replace(&mut longest.end, middle);
+        }
+        ranges[thread].next()
+    }
 }

@@ -8,6 +8,7 @@ use unspool_flow::CodeId;
 use unspool_input::{InputKind, Stream};
 use unspool_sideband::Timeline;
 
+use crate::Job;
 use crate::program::Program;
 use crate::{Location, Module, Options, Selection};
 
@@ -159,9 +160,14 @@ impl Recording {
         self.done.fetch_add(bytes, Ordering::Relaxed);
     }
 
-    /// How many threads to use for so many jobs.
-    pub fn thread_count(&self, jobs: usize) -> usize {
-        thread_count(self.options.jobs, jobs)
+    /// How many threads to use for some jobs.
+    ///
+    /// Each thread spends time and memory on learning the code, while the time that one more saves falls with the square
+    /// of their number. So the most that are of use grow with the root of the work: 8 for 8 MB, and 90 for 1 GB.
+    pub fn thread_count<'a>(&self, jobs: impl IntoIterator<Item = &'a Job<'a>>) -> usize {
+        let (count, bytes) = jobs.into_iter().fold((0, 0), |(count, bytes), job| (count + 1, bytes + job.size()));
+        let useful = (bytes / self.job_bytes / 2).isqrt().max(2);
+        thread_count(self.options.jobs, useful.min(count) as usize)
     }
 }
 

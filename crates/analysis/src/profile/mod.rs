@@ -1,5 +1,6 @@
 //! The cost of each function and module.
 
+mod counter;
 mod sums;
 
 use std::cmp::Reverse;
@@ -7,8 +8,9 @@ use std::sync::Arc;
 
 use unspool_recording::{Recording, Summary, TimeUnit};
 
-use self::sums::{Counter, Sums};
-use crate::functions::{Catalog, Function, FunctionId};
+use self::counter::Counter;
+use self::sums::{ModuleSum, Sums};
+use crate::functions::{Catalog, Function};
 use crate::spread::Spread;
 use crate::stacks::{Index, StackOptions, Weight};
 use crate::timing::Timing;
@@ -78,8 +80,8 @@ impl Profile {
 
     /// Decodes the selected trace, and adds its costs.
     pub fn add(&mut self, recording: &Recording) -> Summary {
-        let index = Index::new(recording, &self.catalog, self.options);
-        let (counters, summary) = index.replay_whole_calls(|| Counter::new(&index));
+        let new_counter = || Counter::new(&self.catalog, self.options.time);
+        let (index, counters, summary) = Index::observe(recording, &self.catalog, self.options, new_counter);
         for counter in counters {
             self.sums.merge(&self.catalog, counter.sums);
         }
@@ -100,8 +102,7 @@ impl Profile {
     /// The functions that were on any stack, those with the most time or else instructions of their own first.
     pub fn functions(&self) -> Vec<FunctionCost> {
         let mut costs = Vec::new();
-        for (id, sum) in (0 as FunctionId..).zip(&self.sums.functions) {
-            let Some(sum) = sum else { continue };
+        for (id, sum) in self.sums.functions() {
             costs.push(FunctionCost {
                 function: self.sums.names[id].clone(),
                 own: self.timing.usable(sum.own),
@@ -117,15 +118,15 @@ impl Profile {
 
     /// The modules, in the same order.
     pub fn modules(&self) -> Vec<ModuleCost> {
-        let without_own = |(module, presence): &(Arc<str>, sums::Presence)| ModuleCost {
-            module: Arc::clone(module),
+        let without_own = |ModuleSum { name, presence }: &ModuleSum| ModuleCost {
+            module: Arc::clone(name),
             own: Weight::default(),
             untraced_time: 0,
             total: self.timing.usable(presence.total),
         };
         let mut costs: Vec<_> = self.sums.modules.iter().map(without_own).collect();
-        for function in self.sums.functions.iter().flatten() {
-            let cost = &mut costs[function.module];
+        for (_, function) in self.sums.functions() {
+            let cost = &mut costs[function.module as usize];
             cost.own += self.timing.usable(function.own);
             cost.untraced_time =
                 cost.untraced_time.saturating_add(self.time_unit().map_or(0, |_| function.untraced_time));

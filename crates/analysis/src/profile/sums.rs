@@ -6,87 +6,204 @@ use foldhash::HashMap;
 
 use crate::functions::{Catalog, FunctionId, Functions};
 use crate::spread::Histogram;
-use crate::stacks::{Ending, Frame, Index, Moment, Observer, Span, Track, Weight};
-use crate::whole_calls::WholeCalls;
+use crate::stacks::{Moment, STAND_IN, Weight};
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Sums {
     pub(super) names: Functions,
-    /// By function.
-    pub(super) functions: Vec<Option<Box<FunctionSum>>>,
-    pub(super) modules: Vec<(Arc<str>, Presence)>,
-    module_indices: HashMap<Arc<str>, usize>,
+    /// By [`place`].
+    functions: Vec<FunctionSum>,
+    pub(super) modules: Vec<ModuleSum>,
+    module_indices: HashMap<Arc<str>, u32>,
+    /// The functions that have had a frame since totals were last taken.
+    entered: Vec<FunctionId>,
 }
 
+/// The fields that every call needs come first.
 #[derive(Debug, Default)]
+#[repr(C, align(64))]
 pub(super) struct FunctionSum {
-    pub(super) module: usize,
     pub(super) own: Weight,
-    pub(super) untraced_time: u64,
     pub(super) presence: Presence,
     pub(super) calls: u64,
+    pub(super) module: u32,
+    /// Whether it has been on any stack, and whether it is in [`Sums::entered`].
+    is_known: bool,
+    is_entered: bool,
     pub(super) times: Histogram,
     pub(super) instructions: Histogram,
+    pub(super) untraced_time: u64,
+}
+
+#[derive(Debug)]
+pub(super) struct ModuleSum {
+    pub(super) name: Arc<str>,
+    pub(super) presence: Presence,
 }
 
 /// How long a function or a module has been on a stack. Only the outermost of its frames counts.
 #[derive(Debug, Default)]
 pub(super) struct Presence {
+    /// While it is present, this is less the moment at which it came.
     pub(super) total: Weight,
     frames: u32,
-    since: Moment,
+}
+
+/// A part of the total of a function, or of its module.
+#[derive(Clone, Copy)]
+pub(super) struct Total {
+    /// The function, with [`Total::MODULE`] and [`Total::HIGH`].
+    key: u32,
+    /// Half of the bits of the instructions, the time and the cycles.
+    weight: [u32; 3],
+}
+
+impl Total {
+    const MODULE: u32 = 1 << 31;
+    /// Marks the upper half, which is nearly always 0 and then left out.
+    const HIGH: u32 = 1 << 30;
+
+    fn push(totals: &mut Vec<Total>, key: u32, weight: Weight) {
+        let fields = [weight.instructions, weight.time, weight.cycles];
+        for (key, weight) in [(key, fields.map(|it| it as u32)), (key | Total::HIGH, fields.map(|it| (it >> 32) as u32))] {
+            totals.extend((weight != [0; 3]).then_some(Total { key, weight }));
+        }
+    }
+
+    fn weight(self) -> Weight {
+        let shift = if self.key & Total::HIGH == 0 { 0 } else { 32 };
+        let [instructions, time, cycles] = self.weight.map(|half| u64::from(half) << shift);
+        Weight { instructions, time, cycles }
+    }
 }
 
 impl Presence {
     /// Returns whether it was absent.
-    #[inline]
+    #[inline(always)]
     fn enter(&mut self, now: Moment) -> bool {
-        if self.frames == 0 {
-            self.since = now;
-        }
         self.frames += 1;
+        if self.frames == 1 {
+            self.total.add_between(now, Moment::default());
+        }
         self.frames == 1
     }
 
     /// Returns whether it is absent now.
-    #[inline]
+    #[inline(always)]
     fn leave(&mut self, now: Moment) -> bool {
         self.frames -= 1;
         if self.frames == 0 {
-            self.total += now - self.since;
+            self.total.add_between(Moment::default(), now);
         }
         self.frames == 0
     }
 }
 
-impl Sums {
-    #[inline]
-    fn function(&mut self, catalog: &Catalog, id: FunctionId) -> &mut FunctionSum {
-        if !matches!(self.functions.get(id as usize), Some(Some(_))) {
-            self.add_function(catalog, id);
+/// [`STAND_IN`] has the first place.
+#[inline(always)]
+fn place(function: FunctionId) -> usize {
+    function.wrapping_sub(STAND_IN) as usize
+}
+
+impl Default for Sums {
+    fn default() -> Sums {
+        Sums {
+            names: Functions::default(),
+            functions: vec![FunctionSum::default()],
+            modules: Vec::new(),
+            module_indices: HashMap::default(),
+            entered: Vec::new(),
         }
-        self.functions[id as usize].as_mut().expect("it is there by now")
+    }
+}
+
+impl Sums {
+    /// The sum of a function that has been [expected](Sums::expect), or of [`STAND_IN`].
+    #[inline(always)]
+    pub(super) fn function(&mut self, id: FunctionId) -> &mut FunctionSum {
+        &mut self.functions[place(id)]
+    }
+
+    /// The sum of a function that is about to have a frame.
+    #[inline(always)]
+    pub(super) fn expect(&mut self, catalog: &Catalog, id: FunctionId) -> &mut FunctionSum {
+        if !self.functions.get(place(id)).is_some_and(|sum| sum.is_entered) {
+            self.add_entered(catalog, id);
+        }
+        self.function(id)
     }
 
     #[cold]
-    fn add_function(&mut self, catalog: &Catalog, id: FunctionId) {
-        let name = Arc::clone(&self.names.get(catalog, id).module);
-        let module = self.module(name);
-        self.functions.resize_with(self.functions.len().max(id as usize + 1), || None);
-        self.functions[id as usize] = Some(Box::new(FunctionSum { module, ..FunctionSum::default() }));
+    fn add_entered(&mut self, catalog: &Catalog, id: FunctionId) {
+        if !self.functions.get(place(id)).is_some_and(|sum| sum.is_known) {
+            let name = Arc::clone(&self.names.get(catalog, id).module);
+            let module = self.module(name);
+            self.functions.resize_with(self.functions.len().max(place(id) + 1), FunctionSum::default);
+            *self.function(id) = FunctionSum { module, is_known: true, ..FunctionSum::default() };
+        }
+        self.function(id).is_entered = true;
+        self.entered.push(id);
     }
 
-    fn module(&mut self, name: Arc<str>) -> usize {
+    fn module(&mut self, name: Arc<str>) -> u32 {
         *self.module_indices.entry(name).or_insert_with_key(|name| {
-            self.modules.push((Arc::clone(name), Presence::default()));
-            self.modules.len() - 1
+            self.modules.push(ModuleSum { name: Arc::clone(name), presence: Presence::default() });
+            self.modules.len() as u32 - 1
         })
     }
 
+    /// A function gets one more frame.
+    #[inline(always)]
+    pub(super) fn enter(&mut self, id: FunctionId, now: Moment) {
+        let sum = &mut self.functions[place(id)];
+        if sum.presence.enter(now) {
+            self.modules[sum.module as usize].presence.enter(now);
+        }
+    }
+
+    /// It loses one.
+    #[inline(always)]
+    pub(super) fn leave(&mut self, id: FunctionId, now: Moment) {
+        let sum = &mut self.functions[place(id)];
+        if sum.presence.leave(now) {
+            self.modules[sum.module as usize].presence.leave(now);
+        }
+    }
+
+    /// Moves all totals to a list. Nothing may have a frame.
+    pub(super) fn take_totals(&mut self, totals: &mut Vec<Total>) {
+        for id in self.entered.drain(..) {
+            let sum = &mut self.functions[place(id)];
+            sum.is_entered = false;
+            Total::push(totals, id, std::mem::take(&mut sum.presence.total));
+            let module = &mut self.modules[sum.module as usize];
+            Total::push(totals, id | Total::MODULE, std::mem::take(&mut module.presence.total));
+        }
+    }
+
+    /// Adds such a list, but for the functions and modules that have a frame.
+    pub(super) fn add_totals(&mut self, catalog: &Catalog, totals: &[Total]) {
+        for total in totals {
+            let id = total.key & !(Total::MODULE | Total::HIGH);
+            let module = self.expect(catalog, id).module as usize;
+            let presence = match total.key & Total::MODULE {
+                0 => &mut self.function(id).presence,
+                _ => &mut self.modules[module].presence,
+            };
+            if presence.frames == 0 {
+                presence.total += total.weight();
+            }
+        }
+    }
+
+    /// The functions that were on any stack.
+    pub(super) fn functions(&self) -> impl Iterator<Item = (FunctionId, &FunctionSum)> {
+        (0..).zip(&self.functions[1..]).filter(|(_, sum)| sum.is_known)
+    }
+
     pub(super) fn merge(&mut self, catalog: &Catalog, other: Sums) {
-        for (id, more) in (0..).zip(other.functions) {
-            let Some(more) = more else { continue };
-            let sum = self.function(catalog, id);
+        for (id, more) in (0..).zip(other.functions.into_iter().skip(1)).filter(|(_, sum)| sum.is_known) {
+            let sum = self.expect(catalog, id);
             sum.own += more.own;
             sum.untraced_time = sum.untraced_time.saturating_add(more.untraced_time);
             sum.presence.total += more.presence.total;
@@ -94,99 +211,9 @@ impl Sums {
             sum.times.merge(more.times);
             sum.instructions.merge(more.instructions);
         }
-        for (name, presence) in other.modules {
-            let index = self.module(name);
-            self.modules[index].1.total += presence.total;
-        }
-    }
-}
-
-/// One thread's share of a profile.
-pub(super) struct Counter<'a> {
-    catalog: &'a Catalog,
-    has_time: bool,
-    pub(super) sums: Sums,
-    whole_calls: WholeCalls,
-    /// When the innermost frame last changed.
-    charged: Moment,
-}
-
-impl<'a> Counter<'a> {
-    pub(super) fn new(index: &'a Index<'_>) -> Counter<'a> {
-        Counter {
-            catalog: &index.catalog,
-            has_time: index.has_time,
-            sums: Sums::default(),
-            whole_calls: WholeCalls::default(),
-            charged: Moment::default(),
-        }
-    }
-
-    /// Gives the innermost frame all that has run since the last change.
-    #[inline]
-    fn charge(&mut self, innermost: Option<&Frame>, now: Moment) {
-        if let Some(frame) = innermost {
-            self.sums.function(self.catalog, frame.function).own += now - self.charged;
-        }
-        self.charged = now;
-    }
-
-    #[inline]
-    fn arrive(&mut self, function: FunctionId, calls: u64, now: Moment) {
-        let sum = self.sums.function(self.catalog, function);
-        sum.calls += calls;
-        let module = sum.module;
-        if sum.presence.enter(now) {
-            self.sums.modules[module].1.enter(now);
-        }
-    }
-
-    #[inline]
-    fn depart(&mut self, function: FunctionId, now: Moment) {
-        let sum = self.sums.function(self.catalog, function);
-        let module = sum.module;
-        if sum.presence.leave(now) {
-            self.sums.modules[module].1.leave(now);
-        }
-    }
-}
-
-impl Observer for Counter<'_> {
-    fn open(&mut self, track: &Track<'_>) {
-        self.charged = track.now;
-        track.frames.iter().for_each(|frame| self.arrive(frame.function, 0, track.now));
-    }
-
-    fn close(&mut self, track: &Track<'_>) {
-        self.charge(track.frames.last(), track.now);
-        track.frames.iter().for_each(|frame| self.depart(frame.function, track.now));
-    }
-
-    #[inline]
-    fn enter(&mut self, track: &Track<'_>, frame: &Frame) {
-        self.charge(track.frames.last(), track.now);
-        self.arrive(frame.function, frame.is_call().into(), track.now);
-    }
-
-    #[inline]
-    fn leave(&mut self, track: &Track<'_>, frame: &Frame, ending: Ending) {
-        self.charge(Some(frame), track.now);
-        self.depart(frame.function, track.now);
-        self.whole_calls.leave(track, frame, ending, |call| {
-            let sum = self.sums.function(self.catalog, call.function);
-            if self.has_time {
-                sum.times.add(call.weight.time);
-            }
-            sum.instructions.add(call.weight.instructions);
-        });
-    }
-
-    fn untraced(&mut self, track: &Track<'_>, span: &Span) {
-        self.charge(track.frames.last(), track.now);
-        self.charged.time = span.selected.end;
-        if let Some(frame) = track.frames.last() {
-            let sum = self.sums.function(self.catalog, frame.function);
-            sum.untraced_time = sum.untraced_time.saturating_add(span.selected.end - span.selected.start);
+        for module in other.modules {
+            let index = self.module(module.name);
+            self.modules[index as usize].presence.total += module.presence.total;
         }
     }
 }

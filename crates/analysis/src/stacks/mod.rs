@@ -6,10 +6,12 @@
 //! 3. [`index`] does that for all jobs in parallel, keeping only the barriers and the frames that are open at them. One
 //!    thread then settles each barrier, and may look ahead to do so.
 //! 4. [`replay`] decodes any job again, from its true stack and with the barriers settled, and tells an [`Observer`].
+//!    With [`legs`], most of that is done in the first pass instead.
 
 mod chains;
 mod frame;
 mod index;
+mod legs;
 mod local;
 mod player;
 mod replay;
@@ -21,6 +23,7 @@ mod weight;
 pub use frame::{Ending, Entrance, Untraced};
 pub(crate) use frame::{Frame, Origin};
 pub(crate) use index::Index;
+pub(crate) use legs::{LegObserver, STAND_IN};
 pub(crate) use seek::StackAt;
 pub(crate) use track::{Mark, Observer, Span, Track};
 pub use weight::{Moment, Weight};

@@ -2,6 +2,7 @@
 
 use super::frame::{Frame, NodeId, Untraced};
 use super::index::{Edit, Index};
+use super::legs::{LegObserver, Sketch, SketchMark};
 use super::local::Local;
 use super::steps::{Action, Step};
 use super::track::{Mark, Observer, Span, Track};
@@ -48,23 +49,79 @@ impl<'a> Player<'a> {
         steps: &[Step],
         observer: &mut impl Observer,
     ) -> Option<usize> {
-        for (count, step) in (1..).zip(steps) {
+        let mut count = 0;
+        loop {
+            if !self.is_ending {
+                let offset = self.offset;
+                count += self.local.play_usual(&steps[count..], |at| offset.apply(at), &mut self.track, observer);
+            }
+            let step = steps.get(count)?;
+            count += 1;
             if !step.action.is_for_stack() {
                 self.note(stay, step, observer);
                 continue;
             }
-            if !self.is_ending {
-                self.track.now = self.offset.apply(step.at);
-            }
+            self.reach(step);
             if !self.local.play(&step.action, &mut self.track, observer) {
                 self.barrier(step, observer);
                 if let Action::End { .. } = step.action {
-                    self.detach(observer);
                     return Some(count);
                 }
             }
         }
-        None
+    }
+
+    /// Plays the sketch of a job whose stays start with `first_stay`. Returns false if that does not give what its steps
+    /// would: a leg's times were too early for its stack, which only the second pass can know.
+    pub(super) fn play_sketch<O: LegObserver>(
+        &mut self,
+        first_stay: usize,
+        sketch: &Sketch<O::Aside>,
+        observer: &mut O,
+    ) -> bool {
+        let mut stay = first_stay;
+        for mark in &sketch.marks {
+            match *mark {
+                SketchMark::Begin(number, ref step) => {
+                    stay = first_stay + number as usize;
+                    self.note(stay, step, observer);
+                }
+                SketchMark::Leg { start_time, .. } if self.offset.delays(start_time) => return false,
+                SketchMark::Leg { end, opened, aside, .. } => {
+                    let end = self.offset.apply(end);
+                    if self.track.is_open {
+                        observer.pass_leg(&self.track, end, &sketch.aside, aside);
+                    }
+                    self.track.now = end;
+                    self.enter_opened(opened, observer);
+                }
+                SketchMark::Enable(number, ref step) => {
+                    self.starts = number - 1;
+                    self.note(stay, step, observer);
+                }
+                SketchMark::Barrier(ref step) => {
+                    self.reach(step);
+                    self.barrier(step, observer);
+                }
+            }
+        }
+        true
+    }
+
+    /// Enters the frames that are open at the next barrier, and were not at the last.
+    fn enter_opened(&mut self, count: u16, observer: &mut impl Observer) {
+        let Some(&Edit::Number(first)) = self.edits.iter().find(|edit| !matches!(edit, Edit::SkipStop(_))) else {
+            return;
+        };
+        for node in &self.index.tables.nodes[first.0 as usize..][..count.into()] {
+            self.track.push(node.frame.expect("it was entered"), observer);
+        }
+    }
+
+    fn reach(&mut self, step: &Step) {
+        if !self.is_ending {
+            self.track.now = self.offset.apply(step.at);
+        }
     }
 
     #[inline(never)]
@@ -131,6 +188,9 @@ impl<'a> Player<'a> {
             self.mark(Mark::Gap(cause), observer);
         }
         self.local.restart(&step.action, &self.track);
+        if let Action::End { .. } = step.action {
+            self.detach(observer);
+        }
     }
 
     /// Takes up a stack where it was left, and brings it to a moment of the job.

@@ -1,14 +1,22 @@
 //! The second pass over the selected jobs, in any order or in the order of time.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::Arc;
 
-use unspool_base::{Prefetcher, Producer, on_threads};
-use unspool_recording::Summary;
+use unspool_base::{JobQueue, Prefetcher, Producer, on_threads};
+use unspool_recording::{Recording, Summary};
 
-use super::index::Index;
+use super::StackOptions;
+use super::index::{FirstPass, Index};
+use super::legs::LegObserver;
 use super::player::Player;
-use super::steps::{Action, JobSteps, Step, StepWorker};
+use super::steps::{Action, JobSteps, Step, StepWorker, enough_if};
 use super::track::Observer;
+use crate::functions::Catalog;
+
+/// The room for sketches. That is enough for about 100 MB of a large program's trace, or 1 GB of a small one's.
+const SKETCH_BYTES: usize = 64 << 20;
+/// A thread that decodes ahead makes about so many steps at a time.
+const BATCH_STEPS: usize = 1 << 12;
 
 impl<'a> Index<'a> {
     /// Whether any of a stay, or of the untraced time that it ends, is selected.
@@ -47,10 +55,14 @@ impl<'a> Index<'a> {
         let selected = self.recording.jobs(self.recording.selection());
         let selected = selected.iter().filter_map(|job| self.jobs.binary_search_by_key(&key(job), key).ok());
         let mut is_listed = vec![false; self.jobs.len()];
-        let jobs: Vec<_> =
-            with_stays.chain(selected).filter(|&job| !std::mem::replace(&mut is_listed[job], true)).collect();
-        self.recording.expect_jobs(jobs.iter().map(|&job| &self.jobs[job]));
-        jobs
+        with_stays.chain(selected).filter(|&job| !std::mem::replace(&mut is_listed[job], true)).collect()
+    }
+
+    /// Starts the recording's progress afresh for some jobs, and returns how many threads to decode them on.
+    fn expect_jobs(&self, jobs: &[usize]) -> usize {
+        let jobs = || jobs.iter().map(|&job| &self.jobs[job]);
+        self.recording.expect_jobs(jobs());
+        self.recording.thread_count(jobs())
     }
 
     pub(super) fn with_warnings(&self, mut summary: Summary) -> Summary {
@@ -63,27 +75,30 @@ impl<'a> Index<'a> {
         &self,
         new_observer: impl Fn() -> O + Sync,
     ) -> (Vec<O>, Summary) {
-        let jobs = self.needed_jobs();
-        let next = AtomicUsize::new(0);
-        let shares = on_threads(self.recording.thread_count(jobs.len()), |_| {
+        self.replay_jobs(&self.needed_jobs(), new_observer)
+    }
+
+    fn replay_jobs<O: Observer + Send>(&self, jobs: &[usize], new_observer: impl Fn() -> O + Sync) -> (Vec<O>, Summary) {
+        let queue = JobQueue::new(jobs.len(), self.expect_jobs(jobs));
+        let shares = on_threads(queue.threads(), |thread| {
             let mut observer = new_observer();
             let mut worker = StepWorker::new(self.source());
             let mut player = Player::new(self);
             let mut summary = Summary::default();
-            while let Some(&job) = jobs.get(next.fetch_add(1, Ordering::Relaxed))
+            while let Some(job) = queue.next(thread).map(|place| jobs[place])
                 && !observer.is_full()
             {
                 let mut stay = self.first_stays[job];
                 let mut job = worker.start(self.jobs[job]);
-                let mut play = |mut steps: &[Step]| {
+                worker.turn(&mut job, |mut steps| {
                     while !steps.is_empty()
                         && let Some(count) = self.play_if_needed(&mut player, stay, steps, &mut observer)
                     {
                         steps = &steps[count..];
                         stay += 1;
                     }
-                };
-                while !worker.turn(&mut job, &mut play) {}
+                    enough_if(false)
+                });
                 summary.merge(job.summary());
             }
             (observer, summary)
@@ -95,6 +110,47 @@ impl<'a> Index<'a> {
             whole.merge(summary);
         }
         (observers, self.with_warnings(whole))
+    }
+
+    /// Builds an index and gives what [`Index::replay_whole_calls`] would, but mostly from the first pass alone.
+    pub(crate) fn observe<O: LegObserver>(
+        recording: &'a Recording,
+        catalog: &Arc<Catalog>,
+        options: StackOptions,
+        new_observer: impl Fn() -> O + Sync,
+    ) -> (Index<'a>, Vec<O>, Summary) {
+        let can_sketch = !options.inlined && recording.selection().time.is_none();
+        let room = if can_sketch { SKETCH_BYTES } else { 0 };
+        let (index, first_pass) = Index::with_sketches(recording, catalog, options, room, &new_observer);
+        let (observers, summary) = index
+            .play_sketches(first_pass, &new_observer)
+            .unwrap_or_else(|| index.replay_whole_calls(&new_observer));
+        (index, observers, summary)
+    }
+
+    /// Plays the jobs that have a sketch by that, and replays the others. Gives `None` if there are no sketches, or one
+    /// will not do.
+    fn play_sketches<O: LegObserver>(
+        &self,
+        FirstPass { mut observers, sketches }: FirstPass<O>,
+        new_observer: impl Fn() -> O + Sync,
+    ) -> Option<(Vec<O>, Summary)> {
+        sketches.iter().flatten().next()?;
+        let queue = JobQueue::new(sketches.len(), observers.len());
+        let shares = on_threads(queue.threads(), |thread| {
+            let (mut observer, mut player) = (new_observer(), Player::new(self));
+            let mut sketched = std::iter::from_fn(|| queue.next(thread)).flat_map(|job| Some((job, sketches[job].as_ref()?)));
+            let is_right = sketched.all(|(job, sketch)| player.play_sketch(self.first_stays[job], sketch, &mut observer));
+            is_right.then_some(observer)
+        });
+        observers.extend(shares.into_iter().collect::<Option<Vec<_>>>()?);
+        let is_needed = |job: usize| (self.first_stays[job]..self.first_stays[job + 1]).any(|stay| self.is_needed(stay));
+        let others: Vec<_> = (0..self.jobs.len()).filter(|&job| sketches[job].is_none() && is_needed(job)).collect();
+        drop(sketches);
+        if !others.is_empty() {
+            observers.extend(self.replay_jobs(&others, new_observer).0);
+        }
+        Some((observers, self.with_warnings(self.summary.clone())))
     }
 
     /// The same for observers that look for whole calls. The parts of an inlined call must come to one of them, in order.
@@ -114,7 +170,7 @@ impl<'a> Index<'a> {
     /// decode ahead.
     pub(crate) fn replay_in_order(&self, observer: &mut impl Observer) -> Summary {
         let jobs = self.needed_jobs();
-        let threads = self.recording.thread_count(jobs.len());
+        let threads = self.expect_jobs(&jobs);
         let prefetcher = Prefetcher::new(jobs.len(), threads);
         let new_producer = || StepProducer {
             index: self,
@@ -211,7 +267,11 @@ impl<'a> Producer for StepProducer<'a> {
     ) -> Option<Self::Paused> {
         let mut job = paused.unwrap_or_else(|| Box::new(self.worker.start(self.index.jobs[self.jobs[job]])));
         batch.clear();
-        if !self.worker.turn(&mut job, |steps| batch.extend_from_slice(steps)) {
+        let collect = |steps: &[Step]| {
+            batch.extend_from_slice(steps);
+            enough_if(batch.len() >= BATCH_STEPS)
+        };
+        if !self.worker.turn(&mut job, collect) {
             return Some(job);
         }
         self.summary.merge(job.summary());

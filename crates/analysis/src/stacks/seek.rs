@@ -5,11 +5,11 @@ use std::ops::Range;
 use unspool_flow::{Block, Cache, CodeId, Sink, Time};
 use unspool_recording::{Job, Summary};
 
-use super::frame::{Ending, Frame};
+use super::frame::Frame;
 use super::index::Index;
+use super::legs::Nobody;
 use super::player::Player;
-use super::steps::{Action, Step, StepWorker, Transfer};
-use super::track::{Observer, Track};
+use super::steps::{Action, Step, StepWorker, Transfer, enough_if};
 
 /// A thread's stack at some time.
 pub(crate) struct StackAt {
@@ -22,12 +22,6 @@ pub(crate) struct StackAt {
     /// The code that the thread sees, and where in that it is.
     pub(crate) code: Option<CodeId>,
     pub(crate) address: Option<u64>,
-}
-
-struct Nobody;
-
-impl Observer for Nobody {
-    fn leave(&mut self, _: &Track<'_>, _: &Frame, _: Ending) {}
 }
 
 /// Where flow is after the steps so far.
@@ -104,7 +98,10 @@ impl Index<'_> {
             None
         };
         let mut steps = worker.start(self.jobs[job]);
-        while until.is_none() && !worker.turn(&mut steps, |steps| until = steps.iter().find_map(&mut play)) {}
+        worker.turn(&mut steps, |steps| {
+            until = until.or_else(|| steps.iter().find_map(&mut play));
+            enough_if(until.is_some())
+        });
 
         let until = until.unwrap_or(since);
         let candidates = if since < until { since..until } else { since.saturating_sub(1)..since.max(1) };

@@ -15,6 +15,14 @@ pub struct Weight {
 }
 
 impl Weight {
+    /// Adds what lies between two moments. Sums wrap, so the ends of a span may be added one by one.
+    #[inline(always)]
+    pub(crate) fn add_between(&mut self, start: Moment, end: Moment) {
+        self.instructions = self.instructions.wrapping_add(end.instructions.wrapping_sub(start.instructions));
+        self.time = self.time.wrapping_add(end.time.wrapping_sub(start.time));
+        self.cycles = self.cycles.wrapping_add(end.cycles.wrapping_sub(start.cycles));
+    }
+
     /// Instructions per cycle, if there are any cycles.
     pub fn ipc(self) -> Option<f64> {
         (self.cycles > 0).then(|| self.instructions as f64 / self.cycles as f64)
@@ -96,6 +104,11 @@ impl Offset {
             cycles: left.cycles.wrapping_sub(in_job.cycles),
             least_time: left.time,
         }
+    }
+
+    /// Whether it changes a time of the job.
+    pub(super) fn delays(self, time: u64) -> bool {
+        time < self.least_time
     }
 
     #[inline]

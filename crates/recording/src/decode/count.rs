@@ -1,9 +1,6 @@
 //! Counting, in which jobs can run in any order.
 
-use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
-
-use unspool_base::on_threads;
+use unspool_base::{JobQueue, on_threads};
 use unspool_flow::{Cache, Seam, Tally};
 
 use super::cycle_counter::CycleCounter;
@@ -58,16 +55,9 @@ impl Recording {
 
     /// Counts the blocks of some jobs and, if `wants_cycles`, the cycles that they took.
     pub(super) fn count_all(&self, jobs: &[Job<'_>], wants_cycles: bool) -> PartialCounts {
-        let threads = self.thread_count(jobs.len());
-        let bound = |thread: usize| jobs.len() * thread / threads;
-        let queues =
-            Mutex::new((0..threads).map(|thread| bound(thread)..bound(thread + 1)).collect::<Vec<_>>());
-        let work = |thread: usize| {
-            let next = || take(&mut queues.lock().unwrap_or_else(PoisonError::into_inner), thread);
-            self.count_jobs(jobs, std::iter::from_fn(next), wants_cycles)
-        };
-
-        let parts = on_threads(threads, work);
+        let queue = JobQueue::new(jobs.len(), self.thread_count(jobs));
+        let work = |thread| self.count_jobs(jobs, std::iter::from_fn(|| queue.next(thread)), wants_cycles);
+        let parts = on_threads(queue.threads(), work);
         let mut counts = parts.into_iter().reduce(PartialCounts::merge).unwrap_or_default();
         let mut seams = std::mem::take(&mut counts.seams);
         seams.sort_unstable_by_key(|&(job, _)| job);
@@ -100,10 +90,4 @@ impl Recording {
         cache.flush_counts(&mut counts.tally);
         counts
     }
-}
-
-/// A thread's next job. Neighbouring jobs run the same code, so each thread keeps to a range of its own, and then
-/// takes from the far end of the longest that is left.
-fn take(queues: &mut [Range<usize>], thread: usize) -> Option<usize> {
-    queues[thread].next().or_else(|| queues.iter_mut().max_by_key(|queue| queue.len())?.next_back())
 }

@@ -121,6 +121,10 @@ impl Sink for Collector {
     fn time(&mut self, time: Time) {
         self.time = time.ticks;
     }
+
+    fn can_skip_to(&self, _: Time) -> bool {
+        true
+    }
 }
 
 impl Listing for Collector {

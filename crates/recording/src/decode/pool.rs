@@ -42,7 +42,7 @@ impl<'a, T> Pool<'a, T> {
     /// One for some of the jobs that [`in_time_order`] gives.
     pub(super) fn with_jobs(recording: &'a Recording, jobs: Vec<(u64, Job<'a>)>) -> Self {
         let streams = jobs.iter().map(|(_, job)| job.stream.index()).collect::<BTreeSet<_>>().len();
-        let threads = recording.thread_count(jobs.len());
+        let threads = recording.thread_count(jobs.iter().map(|(_, job)| job));
         Pool { recording, prefetcher: Prefetcher::new(jobs.len(), threads), jobs, threads, streams }
     }
 

@@ -15,7 +15,7 @@ mod threads;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
-use unspool_base::{Warning, WarningKind, on_threads};
+use unspool_base::{JobQueue, Warning, WarningKind, on_threads};
 use unspool_flow::Thread;
 use unspool_input::ThreadSource;
 use unspool_recording::{Job, Recording, Selection, Summary, TimeUnit};
@@ -26,7 +26,8 @@ pub(super) use self::tables::{Edit, Stay, Tables};
 use super::StackOptions;
 use super::chains::Chains;
 use super::frame::{Ending, Frame, NodeId};
-use super::steps::{Learnt, StepSource, StepWorker, TimeUse};
+use super::legs::{LegObserver, Nobody, Sketch};
+use super::steps::{Learnt, StepSource, StepWorker, TimeUse, enough_if};
 use super::weight::Moment;
 use crate::functions::Catalog;
 
@@ -65,6 +66,13 @@ pub(crate) struct Owner {
     pub(crate) name: Option<Arc<str>>,
 }
 
+/// What observers have made of the first pass.
+pub(super) struct FirstPass<O: LegObserver> {
+    pub(super) observers: Vec<O>,
+    /// By job. The observers have seen just the jobs that have one.
+    pub(super) sketches: Vec<Option<Sketch<O::Aside>>>,
+}
+
 struct JobSummary {
     stays: Vec<StaySummary>,
     first_time: Option<u64>,
@@ -74,6 +82,17 @@ struct JobSummary {
 impl<'a> Index<'a> {
     /// Decodes all trace of the selected processes, whatever its time and CPU.
     pub(crate) fn new(recording: &'a Recording, catalog: &Arc<Catalog>, options: StackOptions) -> Index<'a> {
+        Index::with_sketches(recording, catalog, options, 0, || Nobody).0
+    }
+
+    /// The same, with observers of the first pass, and sketches for as many of the jobs as fit in about `room` bytes.
+    pub(super) fn with_sketches<O: LegObserver>(
+        recording: &'a Recording,
+        catalog: &Arc<Catalog>,
+        options: StackOptions,
+        room: usize,
+        new_observer: impl Fn() -> O + Sync,
+    ) -> (Index<'a>, FirstPass<O>) {
         let selection = recording.selection();
         let jobs = recording.jobs(&whole_processes(recording));
         let timing = match options.time {
@@ -103,59 +122,61 @@ impl<'a> Index<'a> {
             summary: Summary::default(),
             warnings: Vec::new(),
         };
-        if index.build() {
-            return index;
+        if let Some(first_pass) = index.build(room, &new_observer) {
+            return (index, first_pass);
         }
         let problem =
             format!("the stacks change in over {MAX_SIZE} ways that take the whole recording to follow");
         let selected = recording.jobs(selection);
         let is_fewer = selected.len() < std::mem::replace(&mut index.jobs, selected).len();
-        if is_fewer && index.build() {
+        if is_fewer && index.build(0, &new_observer).is_some() {
             index.warn(format_args!("{problem}, so callers from outside the selection are unknown"));
         } else {
             index.jobs.clear();
             index.summary = Summary::default();
             index.warn(format_args!("{problem}; select a process, a CPU or a shorter time"));
         }
-        index
+        (index, FirstPass { observers: Vec::new(), sketches: Vec::new() })
     }
 
-    /// Returns whether the index is within its limits.
-    fn build(&mut self) -> bool {
-        self.summarise().is_some_and(|summaries| self.resolve(summaries))
-    }
-
-    fn summarise(&self) -> Option<Vec<JobSummary>> {
+    /// Gives `None` if the index would be past its limits.
+    fn build<O: LegObserver>(&mut self, room: usize, new_observer: impl Fn() -> O + Sync) -> Option<FirstPass<O>> {
         self.recording.expect_jobs(&self.jobs);
-        let next_job = AtomicUsize::new(0);
-        let size = AtomicUsize::new(0);
-        let shares = on_threads(self.recording.thread_count(self.jobs.len()), |_| {
+        let queue = JobQueue::new(self.jobs.len(), self.recording.thread_count(&self.jobs));
+        let (size, sketched) = (AtomicUsize::new(0), AtomicUsize::new(0));
+        let shares = on_threads(queue.threads(), |thread| {
             let mut worker = StepWorker::new(self.source());
-            let mut summariser = Summariser::new(&self.chains);
+            let mut summariser = Summariser::new(self.recording, &self.chains, new_observer());
             let mut share = Vec::new();
-            loop {
-                let number = next_job.fetch_add(1, Ordering::Relaxed);
-                let Some(&job) = self.jobs.get(number) else { return Some(share) };
+            while let Some(number) = queue.next(thread) {
+                let job = self.jobs[number];
+                let has_room = sketched.load(Ordering::Relaxed) < room && self.recording.is_selected(job.stream());
+                summariser.sketch = has_room.then(Sketch::default);
                 let mut steps = worker.start(job);
-                let mut is_finished = false;
-                while !is_finished {
-                    is_finished = worker.turn(&mut steps, |steps| summariser.play(steps));
-                    let more = std::mem::take(&mut summariser.size);
-                    if size.fetch_add(more, Ordering::Relaxed) + more > MAX_SIZE {
-                        return None;
+                let mut is_too_large = false;
+                worker.turn(&mut steps, |steps| {
+                    summariser.play(steps);
+                    if let more @ 1.. = std::mem::take(&mut summariser.size) {
+                        is_too_large = size.fetch_add(more, Ordering::Relaxed) + more > MAX_SIZE;
                     }
+                    enough_if(is_too_large)
+                });
+                if is_too_large {
+                    return None;
                 }
+                let mut sketch = summariser.sketch.take();
+                sketched.fetch_add(sketch.as_mut().map_or(0, Sketch::finish::<O>), Ordering::Relaxed);
                 let stays = std::mem::take(&mut summariser.stays);
-                share.push((
-                    number,
-                    JobSummary { stays, first_time: steps.first_time(), summary: steps.summary() },
-                ));
+                let summary = JobSummary { stays, first_time: steps.first_time(), summary: steps.summary() };
+                share.push((number, (summary, sketch)));
             }
+            Some((share, summariser.watchers.observer))
         });
-        let mut summaries: Vec<_> =
-            shares.into_iter().collect::<Option<Vec<_>>>()?.into_iter().flatten().collect();
-        summaries.sort_unstable_by_key(|&(number, _)| number);
-        Some(summaries.into_iter().map(|(_, summary)| summary).collect())
+        let (shares, observers): (Vec<_>, _) = shares.into_iter().collect::<Option<_>>()?;
+        let mut jobs: Vec<_> = shares.into_iter().flatten().collect();
+        jobs.sort_unstable_by_key(|&(number, _)| number);
+        let (summaries, sketches) = jobs.into_iter().map(|(_, job)| job).unzip();
+        self.resolve(summaries).then_some(FirstPass { observers, sketches })
     }
 
     pub(super) fn source(&self) -> StepSource<'_> {

@@ -1,9 +1,12 @@
 //! The first pass over a job, which keeps what its own frames cannot explain.
 
 use unspool_flow::Thread;
+use unspool_recording::Recording;
 
+use crate::functions::{FunctionId, Site};
 use crate::stacks::chains::Chains;
 use crate::stacks::frame::{Ending, Entrance, Frame, Link, NodeId, Untraced};
+use crate::stacks::legs::{LegObserver, STAND_IN, Sketch, SketchMark, opened};
 use crate::stacks::local::{Local, Pending};
 use crate::stacks::steps::{Action, Step};
 use crate::stacks::track::{Observer, Track};
@@ -47,55 +50,112 @@ pub(super) struct StaySummary {
     pub(super) dropped: Vec<Moment>,
 }
 
-pub(super) struct Summariser<'a> {
+pub(super) struct Summariser<'a, O: LegObserver> {
     pub(super) stays: Vec<StaySummary>,
     /// How many barriers and frames those hold.
     pub(super) size: usize,
+    /// That of the job, if one is being made. The track is open while the stay belongs in it.
+    pub(super) sketch: Option<Sketch<O::Aside>>,
+    pub(super) watchers: Watchers<O>,
+    recording: &'a Recording,
     /// The frames at the last barrier are stand-ins, which have a node.
     track: Track<'a>,
     local: Local,
-    dropped: Dropped,
     starts: u32,
     restart: Option<Restart>,
+    /// The start of tracing that came last, if that was the last step, with the moment before it.
+    enable: Option<(Step, Moment)>,
+    leg_start: Moment,
+    /// Whether the leg has had a step before that.
+    has_leg: bool,
 }
 
-/// The moments at which stand-ins have ended.
-struct Dropped(Vec<Moment>);
+/// Those who are told of the frames of the first pass.
+pub(super) struct Watchers<O> {
+    /// The moments at which stand-ins have ended.
+    dropped: Vec<Moment>,
+    pub(super) observer: O,
+}
 
-impl Observer for Dropped {
-    #[inline]
-    fn leave(&mut self, track: &Track<'_>, frame: &Frame, _: Ending) {
+impl<O: Observer> Observer for Watchers<O> {
+    #[inline(always)]
+    fn enter(&mut self, track: &Track<'_>, frame: &Frame) {
+        self.observer.enter(track, frame);
+    }
+
+    /// Stand-ins end only if they are inlined, and no sketch is made with those.
+    #[inline(always)]
+    fn leave(&mut self, track: &Track<'_>, frame: &Frame, ending: Ending) {
+        self.observer.leave(track, frame, ending);
+    }
+
+    #[inline(always)]
+    fn leave_unselected(&mut self, track: &Track<'_>, frame: &Frame, _: Ending) {
         if frame.node != NodeId::NONE {
-            self.0.push(track.now);
+            self.dropped.push(track.now);
         }
     }
 }
 
-impl<'a> Summariser<'a> {
-    pub(super) fn new(chains: &'a Chains) -> Summariser<'a> {
+impl<'a, O: LegObserver> Summariser<'a, O> {
+    pub(super) fn new(recording: &'a Recording, chains: &'a Chains, observer: O) -> Self {
         Summariser {
             stays: Vec::new(),
             size: 0,
+            sketch: None,
+            watchers: Watchers { dropped: Vec::new(), observer },
+            recording,
             track: Track::new(chains),
             local: Local::default(),
-            dropped: Dropped(Vec::new()),
             starts: 0,
             restart: None,
+            enable: None,
+            leg_start: Moment::default(),
+            has_leg: false,
         }
     }
 
-    pub(super) fn play(&mut self, steps: &[Step]) {
-        for step in steps {
-            if step.action.is_for_stack() {
-                self.track.now = step.at;
-                if !self.local.play(&step.action, &mut self.track, &mut self.dropped) {
-                    self.barrier(step);
-                }
-                self.restart = None;
-            } else {
-                self.note(step);
+    pub(super) fn play(&mut self, mut steps: &[Step]) {
+        loop {
+            if self.restart.is_none() {
+                let count = self.local.play_usual(steps, |at| at, &mut self.track, &mut self.watchers);
+                self.has_leg |= count > 0;
+                steps = &steps[count..];
             }
+            let Some(step) = steps.split_off_first() else { return };
+            if !step.action.is_for_stack() {
+                self.note(step);
+                continue;
+            }
+            let (innermost, before) = (self.innermost(), self.track.now);
+            self.track.now = step.at;
+            if self.local.play(&step.action, &mut self.track, &mut self.watchers) {
+                self.join_leg(innermost);
+            } else {
+                self.barrier(step, before);
+            }
+            self.restart = None;
         }
+    }
+
+    fn innermost(&self) -> FunctionId {
+        self.track.frames.last().map_or(STAND_IN, |frame| frame.function)
+    }
+
+    /// A step belongs to the leg, and so does any stop before it, which was in `function`.
+    fn join_leg(&mut self, function: FunctionId) {
+        self.has_leg = true;
+        if let Some((enable, before)) = self.enable.take()
+            && self.track.is_open
+        {
+            self.watchers.observer.untraced_in_leg(function, enable.at.time.saturating_sub(before.time));
+        }
+    }
+
+    fn begin_leg(&mut self, now: Moment) {
+        self.leg_start = now;
+        self.has_leg = false;
+        self.watchers.observer.begin_leg(now);
     }
 
     fn note(&mut self, step: &Step) {
@@ -105,36 +165,46 @@ impl<'a> Summariser<'a> {
                     Action::Begin(thread) => thread,
                     _ => self.stays.last().and_then(|stay| stay.thread),
                 };
+                let sketch = self.sketch.as_mut().filter(|_| self.recording.selection().admits_thread(thread));
+                self.track.is_open = sketch.is_some();
+                sketch.into_iter().for_each(|it| it.marks.push(SketchMark::Begin(self.stays.len() as u32, *step)));
                 self.stays.push(StaySummary { thread, begin: step.at, ..StaySummary::default() });
                 self.starts = 0;
                 self.restart = Some(Restart::default());
+                self.begin_leg(step.at);
             }
             Action::Enable(_) => {
                 self.starts += 1;
                 let Moment { time, stamp, .. } = self.track.now;
                 self.restart = Some(Restart { number: self.starts, time, stamp });
+                self.enable = Some((*step, self.track.now));
             }
             Action::WindowEdge => return,
-            _ => self.restart = None,
+            _ => {
+                self.restart = None;
+                self.join_leg(self.innermost());
+            }
         }
         self.track.now = step.at;
     }
 
+    /// The step `before` it had that moment.
     #[inline(never)]
-    fn barrier(&mut self, step: &Step) {
+    fn barrier(&mut self, step: &Step, before: Moment) {
         let stay = self.stays.last_mut().expect("every step is in a stay");
         let frames = &mut self.track.frames;
-        let opened = &frames[frames.partition_point(|frame| frame.node != NodeId::NONE)..];
+        let opened = opened(frames);
+        let dropped = &mut self.watchers.dropped;
         stay.barriers.push(Barrier {
             step: *step,
             pending: self.local.pending,
             restart: self.restart,
-            dropped: self.dropped.0.len() as u8,
+            dropped: dropped.len() as u8,
             opened: opened.len() as u16,
         });
         self.size += 1 + opened.len();
         stay.opened.extend(opened);
-        stay.dropped.append(&mut self.dropped.0);
+        stay.dropped.append(dropped);
         if let Action::End { stop, .. } = step.action {
             stay.end = step.at;
             stay.stop = stop;
@@ -142,12 +212,24 @@ impl<'a> Summariser<'a> {
             stay.opened.shrink_to_fit();
         }
 
+        let enable = self.enable.take();
+        if let Some(Sketch { marks, aside }) = self.sketch.as_mut().filter(|_| self.track.is_open) {
+            if self.has_leg {
+                let end = enable.map_or(before, |(_, before)| before);
+                let aside = self.watchers.observer.end_leg(end, opened, aside);
+                marks.push(SketchMark::Leg { start_time: self.leg_start.time, end, opened: opened.len() as u16, aside });
+            }
+            marks.extend(enable.map(|(step, _)| SketchMark::Enable(self.starts, step)));
+            marks.push(SketchMark::Barrier(*step));
+        }
+
         frames.clear();
         if let Some(target) = step.action.landing() {
-            frames.push(Frame::new(target.site, Link::UNKNOWN, Entrance::Unseen, step.at));
-            self.track.inline(target.inlining, &mut self.dropped);
+            frames.push(Frame::new(Site { function: STAND_IN, ..target.site }, Link::UNKNOWN, Entrance::Unseen, step.at));
+            self.track.inline(target.inlining, &mut self.watchers);
             self.track.frames.iter_mut().for_each(|frame| frame.node = NodeId(0));
         }
         self.local.restart(&step.action, &self.track);
+        self.begin_leg(step.at);
     }
 }

@@ -16,8 +16,14 @@ pub(super) struct Digest {
     pub(super) actions: Vec<(u32, Action)>,
     /// How many instructions there are up to and with the first halt, if there is one.
     pub(super) until_halt: Option<u32>,
-    /// The next instruction, if that is known.
-    pub(super) next: Option<u64>,
+    /// Whether flow is known to go on at [`next_of`] the block.
+    pub(super) has_next: bool,
+}
+
+/// The instruction that a block leads to, if the trace says.
+#[inline]
+pub(super) fn next_of(block: &Block) -> Option<u64> {
+    block.branch().map_or(Some(block.end()), |branch| branch.to)
 }
 
 pub(super) struct Digester<'a> {
@@ -48,7 +54,7 @@ impl<'a> Digester<'a> {
             }
         }
         let count = block.instruction_count() as u32;
-        let mut next = block.branch().map_or(Some(block.end()), |branch| branch.to);
+        let mut next = next_of(block);
         let (stack_source, until_halt) = self.scan(block);
         let ending = self.ending(block, stack_source, current, next);
         let is_switch = matches!(ending, Some(Action::Branch(Transfer::StackJump | Transfer::StackCall, ..)));
@@ -72,7 +78,7 @@ impl<'a> Digester<'a> {
                 actions.push((count, action));
             }
         }
-        Digest { actions, until_halt, next }
+        Digest { actions, until_halt, has_next: next.is_some() }
     }
 
     pub(super) fn target(&mut self, code: CodeId, address: u64) -> Target {

@@ -1,18 +1,18 @@
 //! The actions of every block and path that a thread has seen, packed so that they stay in the processor's cache.
 
 use foldhash::HashMap;
-use unspool_flow::{Block, BlockMemo, CodeId, Path, PathMemo};
+use unspool_flow::{Block, BlockMemo, CodeId, Path, PathMemo, Paths};
 
 use super::digester::Digester;
 use super::step::{Action, Target};
 
-/// With more packed actions or loose blocks than these, all is forgotten.
-const MAX_ACTIONS: usize = 1 << 21;
+/// With more packed actions and branches, or more loose blocks, than these, all is forgotten.
+const MAX_PACKED: usize = 1 << 23;
 const MAX_LOOSE_BLOCKS: usize = 1 << 16;
 
 #[derive(Default)]
 pub(super) struct Digests {
-    store: Store,
+    pub(super) store: Store,
     paths: PathMemo<Packed>,
     blocks: BlockMemo<Packed>,
     /// Those that came outside a path.
@@ -21,24 +21,35 @@ pub(super) struct Digests {
     targets: HashMap<(CodeId, u64), Target>,
 }
 
-/// A block or a path, whose actions are in a [`Store`].
+/// A block or a path, whose lists are in a [`Store`].
 #[derive(Clone, Copy, Default)]
 pub(super) struct Packed {
-    start: u32,
-    count: u32,
-    pub(super) instructions: u32,
-    /// How many instructions there are up to and with the first halt or branch that takes trace, or 0 if there is none.
-    pub(super) until_traced: u32,
-    /// Whether that is a halt.
-    pub(super) halts: bool,
-    has_next: bool,
-    next: u64,
+    first_use: u32,
+    first_branch: u32,
+    pub(super) instructions: u16,
+    pub(super) uses: u16,
+    /// How many of its branches take trace.
+    pub(super) branches: u16,
+    /// How many instructions a block has up to and with its first halt, or 0 if it has none. For a path, not 0 if any
+    /// of its blocks has one.
+    pub(super) until_halt: u8,
+    /// Whether each block says where flow goes on.
+    pub(super) has_next: bool,
+}
+
+/// An action within a block or a path.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Use {
+    /// How many instructions precede it.
+    pub(super) position: u32,
+    action: u32,
 }
 
 #[derive(Default)]
-struct Store {
-    /// How many instructions of the block or path precede an action, and its index.
-    uses: Vec<(u32, u32)>,
+pub(super) struct Store {
+    uses: Vec<Use>,
+    /// For each branch of a path that takes trace, how many instructions there are up to and with it.
+    branches: Vec<u16>,
     actions: Vec<Action>,
     indices: HashMap<Action, u32>,
 }
@@ -55,24 +66,24 @@ impl Digests {
         *self.loose_blocks.entry(*block).or_insert_with(|| self.store.pack(block, digester))
     }
 
-    /// Valid until the next call.
+    /// Fills `pieces` with the cached paths, and the blocks of the others. They are valid until the next call.
     #[inline]
-    pub(super) fn of_path(&mut self, path: &Path<'_>, digester: &mut Digester<'_>) -> Packed {
+    pub(super) fn of_paths(&mut self, paths: &Paths<'_>, digester: &mut Digester<'_>, pieces: &mut Vec<Packed>) {
         self.make_room();
-        *self.paths.get(path, || self.store.pack_path(path, &mut self.blocks, digester))
-    }
-
-    /// Each action, with how many instructions precede it.
-    #[inline]
-    pub(super) fn actions(&self, packed: Packed) -> impl ExactSizeIterator<Item = (u32, Action)> {
-        self.store.uses[packed.indices()]
-            .iter()
-            .map(|&(count, index)| (count, self.store.actions[index as usize]))
+        pieces.clear();
+        let Digests { store, blocks, .. } = self;
+        for path in paths.iter() {
+            if path.is_cached() {
+                pieces.push(*self.paths.get(&path, || store.pack_path(&path, blocks, digester)));
+            } else {
+                blocks.for_each(&path, |block| store.pack(block, digester), |&block| pieces.push(block));
+            }
+        }
     }
 
     #[inline]
     fn make_room(&mut self) {
-        if self.store.uses.len() > MAX_ACTIONS
+        if self.store.uses.len() + self.store.branches.len() / 4 > MAX_PACKED
             || self.loose_blocks.len() + self.targets.len() > MAX_LOOSE_BLOCKS
         {
             self.forget();
@@ -86,25 +97,48 @@ impl Digests {
 }
 
 impl Store {
+    /// The uses of a piece, and all those after them.
+    #[inline(always)]
+    pub(super) fn uses_from(&self, packed: Packed) -> &[Use] {
+        &self.uses[packed.first_use as usize..]
+    }
+
+    #[inline]
+    pub(super) fn uses(&self, packed: Packed) -> &[Use] {
+        &self.uses_from(packed)[..packed.uses.into()]
+    }
+
+    #[inline(always)]
+    pub(super) fn action(&self, used: Use) -> Action {
+        self.actions[used.action as usize]
+    }
+
+    /// How many instructions a piece has up to and with one of its branches that take trace.
+    #[inline(always)]
+    pub(super) fn until_branch(&self, packed: Packed, index: u32) -> u32 {
+        // A piece ends with its last such branch, so that is not stored.
+        let is_last = index + 1 == packed.branches.into();
+        if is_last { packed.instructions } else { self.branches[(packed.first_branch + index) as usize] }.into()
+    }
+
+    #[inline(never)]
     fn pack(&mut self, block: &Block, digester: &mut Digester<'_>) -> Packed {
         let digest = digester.digest(block);
-        let instructions = block.instruction_count() as u32;
-        let takes_trace = block.branch().is_some_and(|branch| branch.conditional || branch.indirect);
         let packed = Packed {
-            start: self.uses.len() as u32,
-            count: digest.actions.len() as u32,
-            instructions,
-            until_traced: digest.until_halt.unwrap_or(if takes_trace { instructions } else { 0 }),
-            halts: digest.until_halt.is_some(),
-            has_next: digest.next.is_some(),
-            next: digest.next.unwrap_or(0),
+            first_use: self.uses.len() as u32,
+            first_branch: 0,
+            instructions: block.instruction_count() as u16,
+            uses: digest.actions.len() as u16,
+            branches: block.branch().is_some_and(|branch| branch.conditional || branch.indirect).into(),
+            until_halt: digest.until_halt.unwrap_or(0) as u8,
+            has_next: digest.has_next,
         };
-        for (count, action) in digest.actions {
-            let index = *self.indices.entry(action).or_insert_with(|| {
+        for (position, action) in digest.actions {
+            let action = *self.indices.entry(action).or_insert_with(|| {
                 self.actions.push(action);
                 self.actions.len() as u32 - 1
             });
-            self.uses.push((count, index));
+            self.uses.push(Use { position, action });
         }
         packed
     }
@@ -118,35 +152,34 @@ impl Store {
     ) -> Packed {
         // New blocks go into the store first, so that the path's actions lie together.
         blocks.for_each(path, |block| self.pack(block, digester), |_| {});
-        let mut whole = Packed { start: self.uses.len() as u32, ..Packed::default() };
+        let mut whole = Packed {
+            first_use: self.uses.len() as u32,
+            first_branch: self.branches.len() as u32,
+            has_next: true,
+            ..Packed::default()
+        };
         let append = |part: &Packed| {
-            for index in part.indices() {
-                let (count, action) = self.uses[index];
-                self.uses.push((whole.instructions + count, action));
+            for index in part.first_use..part.first_use + u32::from(part.uses) {
+                self.uses.push(self.uses[index as usize].after(whole.instructions.into()));
             }
-            if whole.until_traced == 0 && part.until_traced > 0 {
-                whole.until_traced = whole.instructions + part.until_traced;
-                whole.halts = part.halts;
-            }
-            whole.count += part.count;
             whole.instructions += part.instructions;
-            whole.has_next = part.has_next;
-            whole.next = part.next;
+            if part.branches > 0 {
+                self.branches.push(whole.instructions);
+            }
+            whole.uses += part.uses;
+            whole.branches += part.branches;
+            whole.until_halt |= part.until_halt;
+            whole.has_next &= part.has_next;
         };
         blocks.for_each(path, |_| unreachable!("every block is known by now"), append);
         whole
     }
 }
 
-impl Packed {
-    /// The next instruction, if that is known.
-    #[inline]
-    pub(super) fn next(&self) -> Option<u64> {
-        self.has_next.then_some(self.next)
-    }
-
-    #[inline]
-    fn indices(&self) -> std::ops::Range<usize> {
-        self.start as usize..(self.start + self.count) as usize
+impl Use {
+    /// The same with so many more instructions before it.
+    #[inline(always)]
+    pub(super) fn after(self, instructions: u32) -> Use {
+        Use { position: self.position + instructions, ..self }
     }
 }

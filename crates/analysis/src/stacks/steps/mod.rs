@@ -3,10 +3,12 @@
 mod clock;
 mod digester;
 mod digests;
+mod run;
 mod sink;
 mod step;
 mod stepper;
 
+use std::ops::ControlFlow;
 use std::sync::{Mutex, PoisonError};
 
 use unspool_flow::Cache;
@@ -15,6 +17,7 @@ use unspool_recording::{Job, JobDecoder, Recording, Summary};
 pub(super) use self::clock::TimeUse;
 use self::digester::Digester;
 use self::digests::Digests;
+use self::run::Run;
 use self::sink::StepperSink;
 pub(super) use self::step::{Action, Inlining, Step, Target, Transfer};
 use self::stepper::Stepper;
@@ -38,6 +41,7 @@ pub(super) struct StepWorker<'a> {
     source: StepSource<'a>,
     digester: Digester<'a>,
     learnt: Learnt,
+    run: Run,
 }
 
 /// What a thread has learnt of the code, which a thread of the next pass takes over.
@@ -67,7 +71,8 @@ impl<'a> StepWorker<'a> {
     pub(super) fn new(source: StepSource<'a>) -> StepWorker<'a> {
         let learnt = source.learnt.lock().unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_default();
         let chains = source.has_inlined.then_some(source.chains);
-        StepWorker { source, digester: Digester::new(source.recording, source.catalog, chains), learnt }
+        let digester = Digester::new(source.recording, source.catalog, chains);
+        StepWorker { source, digester, learnt, run: Run::default() }
     }
 
     pub(super) fn start(&self, job: Job<'a>) -> JobSteps<'a> {
@@ -78,16 +83,29 @@ impl<'a> StepWorker<'a> {
         }
     }
 
-    /// Gives `consume` some more steps, and returns whether those were the last.
-    pub(super) fn turn(&mut self, job: &mut JobSteps<'a>, consume: impl FnOnce(&[Step])) -> bool {
-        let mut sink = StepperSink::new(&mut job.stepper, &mut self.learnt.digests, &mut self.digester);
+    /// Gives `consume` steps until it has had enough, and a few more. Returns whether those were the last.
+    pub(super) fn turn(&mut self, job: &mut JobSteps<'a>, mut consume: impl FnMut(&[Step]) -> ControlFlow<()>) -> bool {
+        let mut sink = StepperSink {
+            waiting: job.stepper.steps.len(),
+            stepper: &mut job.stepper,
+            digests: &mut self.learnt.digests,
+            digester: &mut self.digester,
+            run: &mut self.run,
+            consume: &mut consume,
+            is_full: false,
+        };
         let is_finished = job.decoder.run(&mut self.learnt.cache, &mut sink);
         if is_finished {
             job.stepper.finish();
+            _ = job.stepper.drain(consume);
         }
-        job.stepper.drain(consume);
         is_finished
     }
+}
+
+/// What a consumer of steps answers.
+pub(super) fn enough_if(has_enough: bool) -> ControlFlow<()> {
+    if has_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
 }
 
 impl JobSteps<'_> {

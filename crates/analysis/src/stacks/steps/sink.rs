@@ -1,41 +1,46 @@
 //! Turns what a decoder reports into actions.
 
-use unspool_flow::{Block, Event, EventKind, ExceptionClass, Gap, Path, Sink, Thread, Time, TransactionStep};
+use std::ops::ControlFlow;
+
+use unspool_flow::{Block, Event, EventKind, ExceptionClass, Gap, Paths, Sink, Thread, Time, TransactionStep};
 
 use super::clock::TimeUse;
-use super::digester::Digester;
+use super::digester::{Digester, next_of};
 use super::digests::Digests;
-use super::step::Action;
+use super::run::Run;
+use super::step::{Action, Step};
 use super::stepper::Stepper;
 
-/// A turn makes about so many steps, which are still in the processor's cache when they are played.
-const TURN_STEPS: usize = 1 << 11;
+/// Steps are given up when there are about so many, which are still in the processor's first cache.
+const HANDFUL: usize = 128;
+
+/// Takes steps whose moments are final, and says whether the turn is over.
+pub(super) type Consumer<'t> = dyn FnMut(&[Step]) -> ControlFlow<()> + 't;
 
 /// A [`Stepper`] during one turn.
 pub(super) struct StepperSink<'t, 'a> {
-    stepper: &'t mut Stepper<'a>,
-    digests: &'t mut Digests,
-    digester: &'t mut Digester<'a>,
-    full_at: usize,
+    pub(super) stepper: &'t mut Stepper<'a>,
+    pub(super) digests: &'t mut Digests,
+    pub(super) digester: &'t mut Digester<'a>,
+    pub(super) run: &'t mut Run,
+    pub(super) consume: &'t mut Consumer<'t>,
+    /// How many steps were left waiting when some were last given up.
+    pub(super) waiting: usize,
+    pub(super) is_full: bool,
 }
 
-impl<'t, 'a> StepperSink<'t, 'a> {
-    pub(super) fn new(
-        stepper: &'t mut Stepper<'a>,
-        digests: &'t mut Digests,
-        digester: &'t mut Digester<'a>,
-    ) -> Self {
-        // Steps that wait are moved after each turn, so turns grow with them.
-        StepperSink { full_at: 2 * stepper.steps.len() + TURN_STEPS, stepper, digests, digester }
+impl StepperSink<'_, '_> {
+    #[inline]
+    fn hand_over(&mut self) {
+        // Steps that wait are moved each time, so handfuls grow with them.
+        if self.stepper.steps.len() >= 2 * self.waiting + HANDFUL {
+            self.is_full |= self.stepper.drain(&mut *self.consume).is_break();
+            self.waiting = self.stepper.steps.len();
+        }
     }
 
-    #[inline(never)]
-    fn land(&mut self, first: Option<Block>) {
-        if let Some(block) = first {
-            let target = self.digests.target(block.code(), block.start(), self.digester);
-            self.stepper.start();
-            self.stepper.push(Action::Land(target, block.start()));
-        }
+    fn landing(&mut self, block: &Block) -> Action {
+        Action::Land(self.digests.target(block.code(), block.start(), self.digester), block.start())
     }
 
     fn suspend(&mut self, event: &Event) {
@@ -50,22 +55,33 @@ impl<'t, 'a> StepperSink<'t, 'a> {
 impl Sink for StepperSink<'_, '_> {
     fn block(&mut self, block: &Block) {
         if self.stepper.next.is_none() {
-            self.land(Some(*block));
+            let landing = self.landing(block);
+            self.stepper.land(landing);
         }
         let packed = self.digests.of_block(block, self.digester);
-        self.stepper.add(packed, self.digests);
+        self.stepper.add_block(packed, next_of(block), &self.digests.store);
+        self.hand_over();
     }
 
-    #[inline]
-    fn path(&mut self, path: &Path<'_>) {
-        if self.stepper.next.is_none() {
-            self.land(path.blocks().next());
+    fn paths(&mut self, paths: &mut Paths<'_>) {
+        let (first, stamps) = paths.stamps.split_at(paths.stamps.partition_point(|stamp| stamp.branches == 0));
+        // A landing could make the digests forget the pieces, so its target is fetched first.
+        let start = paths.iter().next().filter(|_| self.stepper.next.is_none()).and_then(|path| path.blocks().next());
+        let landing = start.map(|block| self.landing(&block));
+        self.digests.of_paths(paths, self.digester, &mut self.run.pieces);
+        if !self.run.is_plain() {
+            return paths.deliver(self);
         }
-        let packed = self.digests.of_path(path, self.digester);
-        self.stepper.add(packed, self.digests);
+        first.iter().for_each(|stamp| self.stepper.report(stamp.time));
+        landing.into_iter().for_each(|landing| self.stepper.land(landing));
+        let last = paths.iter().next_back().and_then(|path| path.blocks().next_back());
+        self.run.join(&self.digests.store, stamps);
+        self.stepper.add_run(self.run, stamps, last.and_then(|block| next_of(&block)), &self.digests.store);
+        self.hand_over();
     }
 
     fn event(&mut self, event: &Event) {
+        self.hand_over();
         match event.kind {
             EventKind::PtWrite { value, .. } | EventKind::Instrumentation { value, .. } => {
                 return self.stepper.push_event(Action::Write(value));
@@ -105,6 +121,7 @@ impl Sink for StepperSink<'_, '_> {
     }
 
     fn gap(&mut self, gap: &Gap) {
+        self.hand_over();
         let cause = gap.cause;
         self.stepper.gap(Action::Gap {
             cause: cause.name(),
@@ -123,9 +140,10 @@ impl Sink for StepperSink<'_, '_> {
 
     fn time(&mut self, time: Time) {
         self.stepper.report(time);
+        self.hand_over();
     }
 
     fn is_full(&self) -> bool {
-        self.stepper.steps.len() >= self.full_at
+        self.is_full
     }
 }

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use unspool_flow::{Thread, Time};
+use unspool_flow::{Stamp, Thread, Time};
 use unspool_input::{Stream, ThreadSource};
 use unspool_recording::{Job, Recording};
 
 use super::clock::{Clock, TimeUse};
-use super::digests::{Digests, Packed};
+use super::digests::{Packed, Store, Use};
+use super::run::Run;
 use super::step::{Action, Step, Transfer};
 use crate::stacks::frame::Untraced;
 use crate::stacks::weight::Moment;
@@ -90,13 +91,14 @@ impl<'a> Stepper<'a> {
     }
 
     /// Gives up the steps whose moments are final.
-    pub(super) fn drain(&mut self, consume: impl FnOnce(&[Step])) {
+    pub(super) fn drain<T>(&mut self, consume: impl FnOnce(&[Step]) -> T) -> T {
         let count = self.time.settled(&self.steps).min(self.cycles.settled(&self.steps));
-        consume(&self.steps[..count]);
+        let result = consume(&self.steps[..count]);
         self.steps.drain(..count);
         self.time.forget(count);
         self.cycles.forget(count);
         self.unstamped_start = self.unstamped_start.and_then(|index| index.checked_sub(count));
+        result
     }
 
     /// The job has ended.
@@ -125,6 +127,12 @@ impl<'a> Stepper<'a> {
 
     pub(super) fn push(&mut self, action: Action) {
         self.steps.push(Step { action, at: self.now() });
+    }
+
+    /// Makes the step that says where flow is.
+    pub(super) fn land(&mut self, landing: Action) {
+        self.start();
+        self.push(landing);
     }
 
     /// Makes a step for something that is no branch.
@@ -299,40 +307,74 @@ impl<'a> Stepper<'a> {
         self.time.read(ticks, self.position, &mut self.steps, |at| &mut at.time);
     }
 
-    #[inline]
-    pub(super) fn add(&mut self, packed: Packed, digests: &Digests) {
+    /// Adds a block, after which flow goes on at `next` if the block's digest says so.
+    pub(super) fn add_block(&mut self, block: Packed, next: Option<u64>, store: &Store) {
         let base = self.position;
-        if self.due.is_some() && packed.until_traced > 0 {
-            self.add_stamped(packed, digests);
-        } else {
-            let now = self.now();
-            self.steps.extend(digests.actions(packed).map(|(count, action)| Step {
-                action,
-                at: Moment { instructions: base + u64::from(count), ..now },
-            }));
+        let mut uses = store.uses(block);
+        // The reading that is due belongs to the first halt or branch that takes trace.
+        if block.until_halt > 0 {
+            self.run_to(base, block.until_halt.into(), &mut uses, store);
+            self.read_due_at_halt();
+        } else if block.branches > 0 {
+            self.run_to(base, block.instructions.into(), &mut uses, store);
+            self.read_due();
         }
-        self.position = base + u64::from(packed.instructions);
-        self.next = packed.next();
-        self.is_suspended = packed.next().is_none()
+        self.push_uses(base, uses, store);
+        self.position = base + u64::from(block.instructions);
+        self.next = next.filter(|_| block.has_next);
+        self.is_suspended = self.next.is_none()
             && matches!(self.steps.last(), Some(Step { action: Action::Leave(Transfer::Trap, _), .. }));
     }
 
-    /// The same, with the reading that is due at the first halt or branch that takes trace.
-    #[inline(never)]
-    fn add_stamped(&mut self, packed: Packed, digests: &Digests) {
+    /// The same for a [plain](Run::is_plain) run, with the stamps that it has placed.
+    #[inline]
+    pub(super) fn add_run(&mut self, run: &Run, stamps: &[Stamp], next: Option<u64>, store: &Store) {
         let base = self.position;
-        let read = if packed.halts { Stepper::read_due_at_halt } else { Stepper::read_due };
-        for (count, action) in digests.actions(packed) {
-            if count >= packed.until_traced && self.due.is_some() {
-                self.position = base + u64::from(packed.until_traced);
-                read(self);
-            }
-            self.position = base + u64::from(count);
-            self.push(action);
+        let mut uses = run.uses();
+        if self.due.is_some()
+            && let Some(first) = run.first_branch(store)
+        {
+            self.run_to(base, first, &mut uses, store);
+            self.read_due();
         }
-        self.position = base + u64::from(packed.until_traced);
-        read(self);
+        for (index, (stamp, &(before, after))) in stamps.iter().zip(&run.places).enumerate() {
+            self.run_to(base, before + 1, &mut uses, store);
+            self.position -= 1;
+            self.report(stamp.time);
+            if stamps.get(index + 1).is_none_or(|next| next.branches != stamp.branches) {
+                self.run_to(base, after, &mut uses, store);
+                self.read_due();
+            }
+        }
+        self.push_uses(base, uses, store);
+        self.position = base + u64::from(run.instructions);
+        self.next = next;
+        self.is_suspended = false;
     }
+
+    /// Goes so many instructions past `base`, with the steps before there.
+    #[inline(always)]
+    fn run_to(&mut self, base: u64, end: u32, uses: &mut &[Use], store: &Store) {
+        let now = self.now();
+        while let Some((&used, later)) = uses.split_first()
+            && used.position < end
+        {
+            self.steps.push(step_of(used, base, now, store));
+            *uses = later;
+        }
+        self.position = base + u64::from(end);
+    }
+
+    #[inline(always)]
+    fn push_uses(&mut self, base: u64, uses: &[Use], store: &Store) {
+        let now = self.now();
+        self.steps.extend(uses.iter().map(|&used| step_of(used, base, now, store)));
+    }
+}
+
+#[inline(always)]
+fn step_of(used: Use, base: u64, now: Moment, store: &Store) -> Step {
+    Step { action: store.action(used), at: Moment { instructions: base + u64::from(used.position), ..now } }
 }
 
 /// Whether a CPU changed threads between two times, if the sideband can tell.

@@ -1,0 +1,92 @@
+//! Observing in the first pass, which spares the second its decoding.
+//!
+//! A *leg* is the part of a stay between two barriers. Most of what its frames cost does not depend on the frames beneath
+//! them, so an observer can add that up at once. It puts the rest aside, and the job keeps a *sketch*: its barriers, and
+//! where each leg ends. Once the index is built, the sketch is played in place of the job's steps.
+
+use super::frame::{Ending, Frame, NodeId};
+use super::steps::Step;
+use super::track::{Observer, Track};
+use super::weight::Moment;
+use crate::functions::FunctionId;
+
+/// The function of the frame that stands for the true ones in the first pass.
+pub(crate) const STAND_IN: FunctionId = FunctionId::MAX;
+
+/// An observer that can be told of a leg's frames in the first pass, on top of one whose function is [`STAND_IN`].
+pub(crate) trait LegObserver: Observer + Send {
+    /// What it puts aside for the legs of one job.
+    type Aside: Default + Send + Sync;
+
+    /// A leg begins.
+    fn begin_leg(&mut self, now: Moment);
+
+    /// So much of the leg's time, which is charged to `function` as the innermost frame, was untraced.
+    fn untraced_in_leg(&mut self, function: FunctionId, time: u64);
+
+    /// The leg ends at `now`. Its frames that are still `open` will be entered again in the second pass. Returns a
+    /// number by which to find the leg in `aside`.
+    fn end_leg(&mut self, now: Moment, open: &[Frame], aside: &mut Self::Aside) -> u32;
+
+    /// The job has ended. Returns about how many bytes `aside` takes.
+    fn end_job(aside: &mut Self::Aside) -> usize;
+
+    /// In the second pass: a leg runs on top of the track's frames, from its moment until `end`.
+    fn pass_leg(&mut self, track: &Track<'_>, end: Moment, aside: &Self::Aside, leg: u32);
+}
+
+/// Observes nothing.
+pub(super) struct Nobody;
+
+impl Observer for Nobody {
+    fn leave(&mut self, _: &Track<'_>, _: &Frame, _: Ending) {}
+}
+
+impl LegObserver for Nobody {
+    type Aside = ();
+
+    fn begin_leg(&mut self, _: Moment) {}
+
+    fn untraced_in_leg(&mut self, _: FunctionId, _: u64) {}
+
+    fn end_leg(&mut self, _: Moment, _: &[Frame], (): &mut ()) -> u32 {
+        0
+    }
+
+    fn end_job((): &mut ()) -> usize {
+        0
+    }
+
+    fn pass_leg(&mut self, _: &Track<'_>, _: Moment, (): &(), _: u32) {}
+}
+
+/// What is left to play of a job's selected stays.
+#[derive(Default)]
+pub(super) struct Sketch<A> {
+    pub(super) marks: Vec<SketchMark>,
+    pub(super) aside: A,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum SketchMark {
+    /// The first step of the job's stay with this number.
+    Begin(u32, Step),
+    /// A leg that has had steps. Its moments count from the start of the job.
+    Leg { start_time: u64, end: Moment, opened: u16, aside: u32 },
+    /// The start of tracing with this number in its stay, just before a barrier.
+    Enable(u32, Step),
+    Barrier(Step),
+}
+
+impl<A> Sketch<A> {
+    /// Gives up the room that it does not need, and returns about how many bytes it takes.
+    pub(super) fn finish<O: LegObserver<Aside = A>>(&mut self) -> usize {
+        self.marks.shrink_to_fit();
+        size_of_val(&*self.marks) + O::end_job(&mut self.aside)
+    }
+}
+
+/// The frames that have begun since the last barrier, which have no node.
+pub(super) fn opened(frames: &[Frame]) -> &[Frame] {
+    &frames[frames.partition_point(|frame| frame.node != NodeId::NONE)..]
+}
