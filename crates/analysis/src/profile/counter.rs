@@ -10,9 +10,6 @@ pub(super) struct Counter<'a> {
     has_time: bool,
     pub(super) sums: Sums,
     whole_calls: WholeCalls,
-    /// The function of the innermost frame, and when that last changed.
-    innermost: FunctionId,
-    charged: Moment,
 }
 
 /// What the legs of a job add to totals, unless the frames beneath them already count it.
@@ -23,7 +20,7 @@ pub(super) struct LegCosts {
 }
 
 struct LegCost {
-    /// What belongs to the innermost of the frames beneath.
+    /// What the innermost of the frames beneath gains, besides all that the leg takes.
     own: Weight,
     untraced_time: u64,
     totals: std::ops::Range<u32>,
@@ -36,23 +33,19 @@ impl<'a> Counter<'a> {
             has_time,
             sums: Sums::default(),
             whole_calls: WholeCalls::default(),
-            innermost: STAND_IN,
-            charged: Moment::default(),
         }
     }
 
-    /// Gives the innermost frame all that has run since the last change.
+    /// Counts a frame from `now` on, which may be after its start.
     #[inline(always)]
-    fn charge(&mut self, now: Moment) {
-        self.sums.function(self.innermost).own.add_between(self.charged, now);
-        self.charged = now;
+    fn arrive(&mut self, frame: &Frame, parent: FunctionId, now: Moment) {
+        self.sums.enter(self.catalog, frame.function, parent, frame.start.wrapping_since(now));
     }
 
+    /// Counts it until `now`.
     #[inline(always)]
-    fn arrive(&mut self, function: FunctionId, calls: u64, now: Moment) {
-        self.sums.expect(self.catalog, function).calls += calls;
-        self.sums.enter(function, now);
-        self.innermost = function;
+    fn depart(&mut self, frame: &Frame, parent: FunctionId, now: Moment) {
+        self.sums.leave(frame.function, parent, now.wrapping_since(frame.start));
     }
 
     /// Time that was charged to a function was untraced.
@@ -63,48 +56,60 @@ impl<'a> Counter<'a> {
     }
 }
 
+/// Each frame with the function of the one beneath it.
+fn with_parents(frames: &[Frame]) -> impl DoubleEndedIterator<Item = (&Frame, FunctionId)> {
+    frames.iter().enumerate().map(|(place, frame)| (frame, innermost(&frames[..place])))
+}
+
+#[inline(always)]
+fn innermost(frames: &[Frame]) -> FunctionId {
+    frames.last().map_or(STAND_IN, |frame| frame.function)
+}
+
 impl Observer for Counter<'_> {
     fn open(&mut self, track: &Track<'_>) {
-        self.begin_leg(track.now);
-        track.frames.iter().for_each(|frame| self.arrive(frame.function, 0, track.now));
+        with_parents(&track.frames).for_each(|(frame, parent)| self.arrive(frame, parent, track.now));
     }
 
     fn close(&mut self, track: &Track<'_>) {
-        self.charge(track.now);
-        track.frames.iter().for_each(|frame| self.sums.leave(frame.function, track.now));
+        with_parents(&track.frames).rev().for_each(|(frame, parent)| self.depart(frame, parent, track.now));
     }
 
-    #[inline(always)]
+    #[inline]
     fn enter(&mut self, track: &Track<'_>, frame: &Frame) {
-        self.charge(track.now);
-        self.arrive(frame.function, frame.is_call().into(), track.now);
+        self.arrive(frame, innermost(&track.frames), track.now);
+        self.sums.function(frame.function).calls += u64::from(frame.is_call());
     }
 
-    #[inline(always)]
+    #[inline]
     fn leave(&mut self, track: &Track<'_>, frame: &Frame, ending: Ending) {
-        self.charge(track.now);
-        self.sums.leave(frame.function, track.now);
-        self.innermost = track.frames.last().map_or(STAND_IN, |frame| frame.function);
+        self.depart(frame, innermost(&track.frames), track.now);
         self.whole_calls.leave(track, frame, ending, |call| {
-            let sum = self.sums.function(call.function);
-            if self.has_time {
-                sum.times.add(call.weight.time);
-            }
-            sum.instructions.add(call.weight.instructions);
+            self.sums.function(call.function).add_duration(call.weight, self.has_time);
         });
     }
 
-    fn untraced(&mut self, _: &Track<'_>, span: &Span) {
-        self.move_to_untraced(self.innermost, span.selected.end - span.selected.start);
+    fn untraced(&mut self, track: &Track<'_>, span: &Span) {
+        self.move_to_untraced(innermost(&track.frames), span.selected.end - span.selected.start);
     }
 }
 
 impl LegObserver for Counter<'_> {
     type Aside = LegCosts;
 
-    fn begin_leg(&mut self, now: Moment) {
-        self.innermost = STAND_IN;
-        self.charged = now;
+    #[inline(always)]
+    fn begin_frame(&mut self, function: FunctionId, parent: FunctionId) {
+        self.sums.enter(self.catalog, function, parent, Weight::default());
+    }
+
+    #[inline(always)]
+    fn end_frame(&mut self, frame: &Frame, parent: FunctionId, now: Moment) {
+        let weight = now.wrapping_since(frame.start);
+        let sum = self.sums.leave(frame.function, parent, weight);
+        if frame.is_call() {
+            sum.calls += 1;
+            sum.add_duration(weight, self.has_time);
+        }
     }
 
     fn untraced_in_leg(&mut self, function: FunctionId, time: u64) {
@@ -112,11 +117,7 @@ impl LegObserver for Counter<'_> {
     }
 
     fn end_leg(&mut self, now: Moment, open: &[Frame], aside: &mut LegCosts) -> u32 {
-        self.charge(now);
-        for frame in open {
-            self.sums.function(frame.function).calls -= u64::from(frame.is_call());
-            self.sums.leave(frame.function, now);
-        }
+        with_parents(open).rev().for_each(|(frame, parent)| self.depart(frame, parent, now));
         let first = aside.totals.len() as u32;
         self.sums.take_totals(&mut aside.totals);
         let beneath = self.sums.function(STAND_IN);
@@ -134,12 +135,10 @@ impl LegObserver for Counter<'_> {
         size_of_val(&*aside.legs) + size_of_val(&*aside.totals)
     }
 
-    fn pass_leg(&mut self, track: &Track<'_>, end: Moment, aside: &LegCosts, leg: u32) {
+    fn pass_leg(&mut self, track: &Track<'_>, aside: &LegCosts, leg: u32) {
         let LegCost { own, untraced_time, totals } = &aside.legs[leg as usize];
-        self.charge(track.now);
-        self.charged = end;
-        let sum = self.sums.function(self.innermost);
-        sum.own += *own;
+        let sum = self.sums.function(innermost(&track.frames));
+        sum.own.wrapping_add(*own);
         sum.untraced_time = sum.untraced_time.saturating_add(*untraced_time);
         self.sums.add_totals(self.catalog, &aside.totals[totals.start as usize..totals.end as usize]);
     }

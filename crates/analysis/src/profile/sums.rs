@@ -1,4 +1,7 @@
 //! Adds up costs by function and module.
+//!
+//! A frame is counted when it ends. All that it took is then added to its function's own cost, and taken from that of
+//! its parent. So sums can be negative while frames are open.
 
 use std::sync::Arc;
 
@@ -6,7 +9,7 @@ use foldhash::HashMap;
 
 use crate::functions::{Catalog, FunctionId, Functions};
 use crate::spread::Histogram;
-use crate::stacks::{Moment, STAND_IN, Weight};
+use crate::stacks::{STAND_IN, Weight};
 
 #[derive(Debug)]
 pub(super) struct Sums {
@@ -44,7 +47,6 @@ pub(super) struct ModuleSum {
 /// How long a function or a module has been on a stack. Only the outermost of its frames counts.
 #[derive(Debug, Default)]
 pub(super) struct Presence {
-    /// While it is present, this is less the moment at which it came.
     pub(super) total: Weight,
     frames: u32,
 }
@@ -78,24 +80,33 @@ impl Total {
 }
 
 impl Presence {
-    /// Returns whether it was absent.
     #[inline(always)]
-    fn enter(&mut self, now: Moment) -> bool {
+    fn enter(&mut self, weight: Weight) {
+        self.add_if_absent(weight);
         self.frames += 1;
-        if self.frames == 1 {
-            self.total.add_between(now, Moment::default());
-        }
-        self.frames == 1
     }
 
-    /// Returns whether it is absent now.
     #[inline(always)]
-    fn leave(&mut self, now: Moment) -> bool {
+    fn leave(&mut self, weight: Weight) {
         self.frames -= 1;
+        self.add_if_absent(weight);
+    }
+
+    #[inline(always)]
+    fn add_if_absent(&mut self, weight: Weight) {
         if self.frames == 0 {
-            self.total.add_between(Moment::default(), now);
+            self.total.wrapping_add(weight);
         }
-        self.frames == 0
+    }
+}
+
+impl FunctionSum {
+    #[inline(always)]
+    pub(super) fn add_duration(&mut self, call: Weight, has_time: bool) {
+        if has_time {
+            self.times.add(call.time);
+        }
+        self.instructions.add(call.instructions);
     }
 }
 
@@ -109,7 +120,7 @@ impl Default for Sums {
     fn default() -> Sums {
         Sums {
             names: Functions::default(),
-            functions: vec![FunctionSum::default()],
+            functions: vec![FunctionSum { module: u32::MAX, ..FunctionSum::default() }],
             modules: Vec::new(),
             module_indices: HashMap::default(),
             entered: Vec::new(),
@@ -126,7 +137,7 @@ impl Sums {
 
     /// The sum of a function that is about to have a frame.
     #[inline(always)]
-    pub(super) fn expect(&mut self, catalog: &Catalog, id: FunctionId) -> &mut FunctionSum {
+    fn expect(&mut self, catalog: &Catalog, id: FunctionId) -> &mut FunctionSum {
         if !self.functions.get(place(id)).is_some_and(|sum| sum.is_entered) {
             self.add_entered(catalog, id);
         }
@@ -152,22 +163,34 @@ impl Sums {
         })
     }
 
-    /// A function gets one more frame.
+    /// A function gets a frame on top of one of `parent`, and `weight` is counted as if that had ended.
     #[inline(always)]
-    pub(super) fn enter(&mut self, id: FunctionId, now: Moment) {
-        let sum = &mut self.functions[place(id)];
-        if sum.presence.enter(now) {
-            self.modules[sum.module as usize].presence.enter(now);
+    pub(super) fn enter(&mut self, catalog: &Catalog, id: FunctionId, parent: FunctionId, weight: Weight) {
+        let sum = self.expect(catalog, id);
+        sum.own.wrapping_add(weight);
+        sum.presence.enter(weight);
+        let module = sum.module;
+        let parent = self.function(parent);
+        parent.own.wrapping_sub(weight);
+        // A module is present already if the parent is in it.
+        if parent.module != module {
+            self.modules[module as usize].presence.enter(weight);
         }
     }
 
-    /// It loses one.
+    /// That frame ends, having taken `weight`.
     #[inline(always)]
-    pub(super) fn leave(&mut self, id: FunctionId, now: Moment) {
+    pub(super) fn leave(&mut self, id: FunctionId, parent: FunctionId, weight: Weight) -> &mut FunctionSum {
+        let parent = self.function(parent);
+        parent.own.wrapping_sub(weight);
+        let parent_module = parent.module;
         let sum = &mut self.functions[place(id)];
-        if sum.presence.leave(now) {
-            self.modules[sum.module as usize].presence.leave(now);
+        sum.own.wrapping_add(weight);
+        sum.presence.leave(weight);
+        if sum.module != parent_module {
+            self.modules[sum.module as usize].presence.leave(weight);
         }
+        sum
     }
 
     /// Moves all totals to a list. Nothing may have a frame.
@@ -190,9 +213,7 @@ impl Sums {
                 0 => &mut self.function(id).presence,
                 _ => &mut self.modules[module].presence,
             };
-            if presence.frames == 0 {
-                presence.total += total.weight();
-            }
+            presence.add_if_absent(total.weight());
         }
     }
 

@@ -18,8 +18,11 @@ pub(crate) trait LegObserver: Observer + Send {
     /// What it puts aside for the legs of one job.
     type Aside: Default + Send + Sync;
 
-    /// A leg begins.
-    fn begin_leg(&mut self, now: Moment);
+    /// A frame of `function` begins on top of one of `parent`.
+    fn begin_frame(&mut self, function: FunctionId, parent: FunctionId);
+
+    /// Such a frame ends.
+    fn end_frame(&mut self, frame: &Frame, parent: FunctionId, now: Moment);
 
     /// So much of the leg's time, which is charged to `function` as the innermost frame, was untraced.
     fn untraced_in_leg(&mut self, function: FunctionId, time: u64);
@@ -31,8 +34,8 @@ pub(crate) trait LegObserver: Observer + Send {
     /// The job has ended. Returns about how many bytes `aside` takes.
     fn end_job(aside: &mut Self::Aside) -> usize;
 
-    /// In the second pass: a leg runs on top of the track's frames, from its moment until `end`.
-    fn pass_leg(&mut self, track: &Track<'_>, end: Moment, aside: &Self::Aside, leg: u32);
+    /// In the second pass: a leg runs on top of the track's frames.
+    fn pass_leg(&mut self, track: &Track<'_>, aside: &Self::Aside, leg: u32);
 }
 
 /// Observes nothing.
@@ -45,7 +48,9 @@ impl Observer for Nobody {
 impl LegObserver for Nobody {
     type Aside = ();
 
-    fn begin_leg(&mut self, _: Moment) {}
+    fn begin_frame(&mut self, _: FunctionId, _: FunctionId) {}
+
+    fn end_frame(&mut self, _: &Frame, _: FunctionId, _: Moment) {}
 
     fn untraced_in_leg(&mut self, _: FunctionId, _: u64) {}
 
@@ -57,7 +62,7 @@ impl LegObserver for Nobody {
         0
     }
 
-    fn pass_leg(&mut self, _: &Track<'_>, _: Moment, (): &(), _: u32) {}
+    fn pass_leg(&mut self, _: &Track<'_>, (): &(), _: u32) {}
 }
 
 /// What is left to play of a job's selected stays.

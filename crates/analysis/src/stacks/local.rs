@@ -4,13 +4,12 @@
 //! barrier, so of those the rules may read no more than the region and the inlined calls of the innermost.
 
 use super::frame::{Ending, Entrance, Link, resumes};
-use super::steps::{Action, Step, Target, Transfer};
+use super::steps::{Action, Target, Transfer};
 use super::track::{Observer, Track};
-use super::weight::Moment;
 use crate::functions::Position;
 
 /// Past so many frames since the last barrier, a call is one too.
-const MAX_LOCAL_DEPTH: usize = 1 << 12;
+pub(super) const MAX_LOCAL_DEPTH: usize = 1 << 12;
 /// So many jumps in a row out of the frame at the last barrier are barriers. More are a loop, as in an interpreter.
 const MAX_FLOOR_JUMPS: u32 = 16;
 
@@ -65,33 +64,24 @@ pub(super) struct Local {
 }
 
 impl Local {
-    /// Plays the calls and returns that `steps` start with, up to any other step or a barrier, and returns how many.
-    /// Nearly all steps are such. `moment` gives the stack's moment for one of the job.
+    /// Plays a step and returns true, unless it is a barrier.
     #[inline(always)]
-    pub(super) fn play_usual(
+    pub(super) fn play(
         &mut self,
-        steps: &[Step],
-        moment: impl Fn(Moment) -> Moment,
+        action: &Action,
         track: &mut Track<'_>,
         observer: &mut impl Observer,
-    ) -> usize {
-        let Some(floor) = self.floor else { return 0 };
-        for (count, step) in steps.iter().enumerate() {
-            match step.action {
-                Action::Branch(Transfer::Call, target, return_to) if can_call(floor, track) => {
-                    track.now = moment(step.at);
-                    call(target, return_to, Entrance::Call, floor, track, observer);
-                }
-                Action::Branch(Transfer::Return, target, address)
-                    if can_return(target, address, Entrance::Call, floor, track) =>
-                {
-                    track.now = moment(step.at);
-                    return_to(target, address, Entrance::Call, floor, track, observer);
-                }
-                _ => return count,
+    ) -> bool {
+        let Some(floor) = self.floor else { return false };
+        match *action {
+            Action::Branch(Transfer::Call, target, return_to) => {
+                call(target, return_to, Entrance::Call, floor, track, observer)
             }
+            Action::Branch(Transfer::Return, target, address) => {
+                return_to(target, address, Entrance::Call, floor, track, observer)
+            }
+            _ => self.play_rare(action, floor, track, observer),
         }
-        steps.len()
     }
 
     /// Goes on after a barrier. If that [lands](Action::landing), the track must be in its target's function.
@@ -102,17 +92,15 @@ impl Local {
         self.floor_jumps = if is_jump { self.floor_jumps.saturating_add(1) } else { 0 };
     }
 
-    /// Plays a step and returns true, unless it is a barrier.
     #[inline(never)]
-    pub(super) fn play(&mut self, action: &Action, track: &mut Track<'_>, observer: &mut impl Observer) -> bool {
-        let Some(floor) = self.floor else { return false };
+    fn play_rare(
+        &mut self,
+        action: &Action,
+        floor: usize,
+        track: &mut Track<'_>,
+        observer: &mut impl Observer,
+    ) -> bool {
         match (*action, self.pending) {
-            (Action::Branch(Transfer::Call, target, next), _) => {
-                return call(target, next, Entrance::Call, floor, track, observer);
-            }
-            (Action::Branch(Transfer::Return, target, address), _) => {
-                return return_to(target, address, Entrance::Call, floor, track, observer);
-            }
             (Action::Inlined(inlining), _) => track.run_into(inlining, observer),
             (Action::Branch(Transfer::Trap, target, next), _) => {
                 return call(target, next, Entrance::Exception, floor, track, observer);
@@ -197,19 +185,6 @@ impl Local {
 }
 
 #[inline(always)]
-fn can_call(floor: usize, track: &Track<'_>) -> bool {
-    track.frames.len() - floor <= MAX_LOCAL_DEPTH
-}
-
-/// Whether the innermost link began above the floor by `entrance`, and is to return here.
-#[inline(always)]
-fn can_return(target: Target, address: u64, entrance: Entrance, floor: usize, track: &Track<'_>) -> bool {
-    let first = track.link_start();
-    let link = Link { return_to: Some(address), entrance };
-    first > floor && track.top().link == link && track.frames[first - 1].region == target.site.region
-}
-
-#[inline(always)]
 fn call(
     target: Target,
     return_to: u64,
@@ -218,7 +193,7 @@ fn call(
     track: &mut Track<'_>,
     observer: &mut impl Observer,
 ) -> bool {
-    if !can_call(floor, track) {
+    if track.frames.len() - floor > MAX_LOCAL_DEPTH {
         return false;
     }
     track.call(target.site, Link { return_to: Some(return_to), entrance }, observer);
@@ -226,7 +201,7 @@ fn call(
     true
 }
 
-/// Ends the innermost link, if it [can](can_return).
+/// Ends the innermost link, if it began above the floor by `entrance`, and is to return here.
 #[inline(always)]
 fn return_to(
     target: Target,
@@ -236,10 +211,12 @@ fn return_to(
     track: &mut Track<'_>,
     observer: &mut impl Observer,
 ) -> bool {
-    if !can_return(target, address, entrance, floor, track) {
+    let first = track.link_start();
+    let link = Link { return_to: Some(address), entrance };
+    if first <= floor || track.top().link != link || track.frames[first - 1].region != target.site.region {
         return false;
     }
-    track.truncate(track.link_start(), Ending::Return, observer);
+    track.truncate(first, Ending::Return, observer);
     // Flow had already run into the instruction that an exception came before.
     if entrance == Entrance::Call {
         track.run_into(target.inlining, observer);

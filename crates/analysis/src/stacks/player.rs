@@ -49,14 +49,7 @@ impl<'a> Player<'a> {
         steps: &[Step],
         observer: &mut impl Observer,
     ) -> Option<usize> {
-        let mut count = 0;
-        loop {
-            if !self.is_ending {
-                let offset = self.offset;
-                count += self.local.play_usual(&steps[count..], |at| offset.apply(at), &mut self.track, observer);
-            }
-            let step = steps.get(count)?;
-            count += 1;
+        for (count, step) in (1..).zip(steps) {
             if !step.action.is_for_stack() {
                 self.note(stay, step, observer);
                 continue;
@@ -69,6 +62,7 @@ impl<'a> Player<'a> {
                 }
             }
         }
+        None
     }
 
     /// Plays the sketch of a job whose stays start with `first_stay`. Returns false if that does not give what its steps
@@ -88,11 +82,10 @@ impl<'a> Player<'a> {
                 }
                 SketchMark::Leg { start_time, .. } if self.offset.delays(start_time) => return false,
                 SketchMark::Leg { end, opened, aside, .. } => {
-                    let end = self.offset.apply(end);
                     if self.track.is_open {
-                        observer.pass_leg(&self.track, end, &sketch.aside, aside);
+                        observer.pass_leg(&self.track, &sketch.aside, aside);
                     }
-                    self.track.now = end;
+                    self.track.now = self.offset.apply(end);
                     self.enter_opened(opened, observer);
                 }
                 SketchMark::Enable(number, ref step) => {
@@ -118,6 +111,7 @@ impl<'a> Player<'a> {
         }
     }
 
+    #[inline(always)]
     fn reach(&mut self, step: &Step) {
         if !self.is_ending {
             self.track.now = self.offset.apply(step.at);

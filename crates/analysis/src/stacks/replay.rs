@@ -9,7 +9,7 @@ use super::StackOptions;
 use super::index::{FirstPass, Index};
 use super::legs::LegObserver;
 use super::player::Player;
-use super::steps::{Action, JobSteps, Step, StepWorker, enough_if};
+use super::steps::{Action, JobSteps, Step, StepWorker, Steps, enough_if};
 use super::track::Observer;
 use crate::functions::Catalog;
 
@@ -85,12 +85,16 @@ impl<'a> Index<'a> {
             let mut worker = StepWorker::new(self.source());
             let mut player = Player::new(self);
             let mut summary = Summary::default();
+            let mut handful = Vec::new();
             while let Some(job) = queue.next(thread).map(|place| jobs[place])
                 && !observer.is_full()
             {
                 let mut stay = self.first_stays[job];
                 let mut job = worker.start(self.jobs[job]);
-                worker.turn(&mut job, |mut steps| {
+                worker.turn(&mut job, |steps| {
+                    handful.clear();
+                    handful.extend(steps.iter_from(0));
+                    let mut steps = &handful[..];
                     while !steps.is_empty()
                         && let Some(count) = self.play_if_needed(&mut player, stay, steps, &mut observer)
                     {
@@ -267,8 +271,8 @@ impl<'a> Producer for StepProducer<'a> {
     ) -> Option<Self::Paused> {
         let mut job = paused.unwrap_or_else(|| Box::new(self.worker.start(self.index.jobs[self.jobs[job]])));
         batch.clear();
-        let collect = |steps: &[Step]| {
-            batch.extend_from_slice(steps);
+        let collect = |steps: Steps<'_>| {
+            batch.extend(steps.iter_from(0));
             enough_if(batch.len() >= BATCH_STEPS)
         };
         if !self.worker.turn(&mut job, collect) {

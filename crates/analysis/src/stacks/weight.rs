@@ -15,12 +15,19 @@ pub struct Weight {
 }
 
 impl Weight {
-    /// Adds what lies between two moments. Sums wrap, so the ends of a span may be added one by one.
+    /// Sums that wrap can be negative for a while.
     #[inline(always)]
-    pub(crate) fn add_between(&mut self, start: Moment, end: Moment) {
-        self.instructions = self.instructions.wrapping_add(end.instructions.wrapping_sub(start.instructions));
-        self.time = self.time.wrapping_add(end.time.wrapping_sub(start.time));
-        self.cycles = self.cycles.wrapping_add(end.cycles.wrapping_sub(start.cycles));
+    pub(crate) fn wrapping_add(&mut self, other: Weight) {
+        self.instructions = self.instructions.wrapping_add(other.instructions);
+        self.time = self.time.wrapping_add(other.time);
+        self.cycles = self.cycles.wrapping_add(other.cycles);
+    }
+
+    #[inline(always)]
+    pub(crate) fn wrapping_sub(&mut self, other: Weight) {
+        self.instructions = self.instructions.wrapping_sub(other.instructions);
+        self.time = self.time.wrapping_sub(other.time);
+        self.cycles = self.cycles.wrapping_sub(other.cycles);
     }
 
     /// Instructions per cycle, if there are any cycles.
@@ -76,14 +83,28 @@ pub struct Moment {
     pub cycles: u64,
 }
 
+impl Moment {
+    #[inline(always)]
+    fn weight(self) -> Weight {
+        Weight { instructions: self.instructions, time: self.time, cycles: self.cycles }
+    }
+
+    /// The same as `self - other`, but negative if `other` is later.
+    #[inline(always)]
+    pub(crate) fn wrapping_since(self, other: Moment) -> Weight {
+        let mut weight = self.weight();
+        weight.wrapping_sub(other.weight());
+        weight
+    }
+}
+
 /// The time is elapsed time, traced or not.
 impl Sub for Moment {
     type Output = Weight;
 
     #[inline]
     fn sub(self, earlier: Moment) -> Weight {
-        let weight = |Moment { instructions, time, cycles, .. }| Weight { instructions, time, cycles };
-        weight(self) - weight(earlier)
+        self.weight() - earlier.weight()
     }
 }
 

@@ -150,6 +150,7 @@ impl<'a, 'w, const DELIVERY: u8, const RETURNS: bool> FastWalker<'a, 'w, DELIVER
     #[inline(always)]
     pub(super) fn take_one(&mut self, query: &Query, outcomes: Outcomes, spare: u8) -> Option<Rest> {
         let key = query.key(self.node);
+        let has_blocks = !query.flags.has(Flags::RESUMES);
         let Workspace { cache, code, .. } = &mut *self.workspace;
         let (table, returns) = (&mut cache.paths, &mut *self.returns);
         let path = 'found: {
@@ -178,7 +179,7 @@ impl<'a, 'w, const DELIVERY: u8, const RETURNS: bool> FastWalker<'a, 'w, DELIVER
             self.node = learnt.entry.next_node;
             cache.paths_taken += 1;
             match DELIVERY {
-                COUNTED => {
+                COUNTED if has_blocks => {
                     cache.counts.expect_blocks(cache.graph.block_count());
                     cache.counts.add_blocks(learnt.blocks, 1);
                     cache.last_counted = PathId::NONE;
@@ -201,7 +202,9 @@ impl<'a, 'w, const DELIVERY: u8, const RETURNS: bool> FastWalker<'a, 'w, DELIVER
         if DELIVERY == COUNTED {
             cache.counts.add_path(path, entry);
         }
-        cache.note::<DELIVERY>(&[path]);
+        if has_blocks {
+            cache.note::<DELIVERY>(&[path]);
+        }
         Some(rest)
     }
 

@@ -144,7 +144,7 @@ impl Flags {
     /// The path uses only a part of its batch, or has more open calls than fit in its entry. A search ignores this
     /// flag and the hot loop does not, so that never meets such a path.
     pub(super) const IRREGULAR: Flags = Flags(1 << 27);
-    /// The batch has no outcomes, and tracing starts again at its target. No path has this flag.
+    /// The batch has no outcomes, and tracing starts again at its target. Its path has no blocks.
     pub(super) const RESUMES: Flags = Flags(1 << 26);
 
     #[inline(always)]

@@ -115,7 +115,12 @@ impl Draft {
         let mut proven = now;
         let mut has_end = has_target || ends_tracing;
 
-        while usize::from(now.blocks) < MAX_BLOCKS {
+        let resumes = flags.has(Flags::RESUMES);
+        if resumes {
+            proven.node = graph.target_node(now.node, key.target);
+        }
+
+        while usize::from(now.blocks) < MAX_BLOCKS && !resumes {
             // A shortcut for the commonest case below: a conditional jump that has been read, with more outcomes to come.
             let before = now.blocks;
             while now.outcomes_left > 1
@@ -203,7 +208,7 @@ impl Draft {
                 }
             }
         }
-        if proven.blocks == 0 {
+        if proven.blocks == 0 && !resumes {
             return None;
         }
 

@@ -190,20 +190,9 @@ impl<const DELIVERY: u8, const RETURNS: bool> Walker<'_, '_, DELIVERY, RETURNS> 
             if target.is_some() {
                 self.used.targets += 1;
                 self.has_deferred |= !is_due;
-                if !self.tokens.stamps.is_empty() {
-                    self.bring_stamps_forward(u32::from(index) + u32::from(targets));
-                }
             }
         }
         Ok(())
-    }
-
-    /// The times before a deferred target have passed once its branch has run, which comes after so many `branches`.
-    fn bring_stamps_forward(&mut self, branches: u32) {
-        let Tokens { stamps, stamp_places, .. } = &mut *self.tokens;
-        let passed = stamp_places.partition_point(|place| place.targets < self.used.targets);
-        let late = stamps[self.reported_stamps..passed].iter_mut().rev().take_while(|stamp| stamp.branches > branches);
-        late.for_each(|stamp| stamp.branches = branches);
     }
 
     /// Gives the sink the paths that were taken, and the stamps among them.
@@ -261,19 +250,13 @@ fn take_predicted<const DELIVERY: u8, const RETURNS: bool>(
     batches: &[Query],
     paths: &[PathId],
 ) -> usize {
-    let (mut count, mut noted) = (0, 0);
+    let mut count = 0;
     for (batch, &path) in batches.iter().zip(paths) {
-        if let Some(next) = take_if_right::<DELIVERY, RETURNS>(cache, returns, *node, batch, path) {
-            *node = next;
-        } else if batch.flags.has(Flags::RESUMES) {
-            *node = cache.graph.target_node(*node, batch.target);
-            cache.note::<DELIVERY>(&paths[noted..count]);
-            noted = count + 1;
-        } else {
-            break;
-        }
+        let Some(next) = take_if_right::<DELIVERY, RETURNS>(cache, returns, *node, batch, path) else { break };
+        *node = next;
         count += 1;
     }
-    cache.note::<DELIVERY>(&paths[noted..count]);
+    let has_blocks = |batch: &Query| !batch.flags.has(Flags::RESUMES);
+    cache.note::<DELIVERY>(&paths[..batches[..count].iter().rposition(has_blocks).map_or(0, |last| last + 1)]);
     count
 }

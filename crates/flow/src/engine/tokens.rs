@@ -32,8 +32,6 @@ pub struct Tokens {
     pub(super) may_defer: bool,
     pub(super) end: TokenCount,
     pub(super) stamps: Vec<Stamp>,
-    /// The place of each stamp.
-    pub(super) stamp_places: Vec<TokenCount>,
 }
 
 /// A place in [`Tokens`]: how many come before it.
@@ -68,7 +66,6 @@ impl Tokens {
             may_defer: false,
             end: TokenCount::default(),
             stamps: Vec::new(),
-            stamp_places: Vec::new(),
         })
     }
 
@@ -100,16 +97,12 @@ impl Tokens {
     #[inline]
     pub fn stamp(&mut self, place: TokenCount, time: Time) {
         self.stamps.push(Stamp { branches: place.branches(), time });
-        if self.may_defer {
-            self.stamp_places.push(place);
-        }
     }
 
     /// Removes all that [`Tokens::stamp`] has added.
     #[inline]
     pub fn forget_stamps(&mut self) {
         self.stamps.clear();
-        self.stamp_places.clear();
     }
 
     #[inline(always)]
@@ -177,7 +170,7 @@ impl<const DEFERS: bool> TokenWriter<'_, DEFERS> {
         self.outcomes += count as u16;
     }
 
-    /// Adds a target that may be *deferred*: that of a branch after only `earliest` outcomes.
+    /// Adds a target that may be *deferred*: that of a branch after only `earliest` outcomes. No stamp may lie between.
     #[inline(always)]
     pub fn deferred(&mut self, address: u64, earliest: u16) {
         self.targets += 1;
@@ -198,11 +191,16 @@ impl<const DEFERS: bool> TokenWriter<'_, DEFERS> {
         self.origin = address;
     }
 
-    /// Tracing stops at the first branch that leads to `to` or needs a target. That branch leaves the return stack
-    /// alone. Only [`TokenWriter::enable`] may follow, and the tokens may have no stamps.
+    /// Tracing stops at the first branch that leads to `to` or needs a target, after any `raw` outcomes. That branch
+    /// leaves the return stack alone. Only [`TokenWriter::enable`] may follow. The tokens may have no stamps, and their
+    /// sink may not take its blocks in order.
     #[inline(always)]
-    pub fn disable(&mut self, to: Option<u64>) {
-        self.end_batch(to.unwrap_or(0), Flags::ENDS_TRACING.with_if(Flags::HAS_TARGET, to.is_some()));
+    pub fn disable(&mut self, raw: Option<u64>, to: Option<u64>) {
+        let flags = Flags::ENDS_TRACING.with_if(Flags::HAS_TARGET, to.is_some());
+        match raw {
+            Some(raw) => self.put(raw, to.unwrap_or(0), flags.with_if(Flags::RAW, true), TokenCount::default()),
+            None => self.end_batch(to.unwrap_or(0), flags),
+        }
     }
 
     /// Tracing starts again at `address`, in the same code and mode.

@@ -21,7 +21,7 @@ pub(super) fn read(tokeniser: &mut Tokeniser, bytes: &[u8], request: Request) ->
 
 #[target_feature(enable = "bmi1,bmi2,popcnt,movbe")]
 fn read_with_pext(tokeniser: &mut Tokeniser, bytes: &[u8], request: Request) -> End {
-    tokeniser.read_with(bytes, request, |tnts| {
+    tokeniser.read_with(bytes, request, #[inline] |tnts| {
         // A TNT's outcomes are the bits below its highest, but for bit 0. So each byte's highest bit is copied downwards.
         let tnts = tnts.swap_bytes();
         let mut below = tnts >> 1 & (EACH_BYTE * 0x7e);

@@ -86,6 +86,11 @@ pub(crate) fn unpack(tnts: u64) -> Outcomes {
     Outcomes::new(bits, count)
 }
 
+/// Does what [`short_tnts::unpack`] does.
+trait Unpack: Fn(u64) -> (u64, u32) + Copy {}
+
+impl<F: Fn(u64) -> (u64, u32) + Copy> Unpack for F {}
+
 /// Tells the compiler that the branch that calls this is rarely taken.
 #[cold]
 fn unlikely() {}
@@ -111,7 +116,7 @@ impl Tokeniser {
     }
 
     #[inline(always)]
-    fn read_with(&mut self, bytes: &[u8], request: Request, unpack: impl Fn(u64) -> (u64, u32)) -> End {
+    fn read_with(&mut self, bytes: &[u8], request: Request, unpack: impl Unpack) -> End {
         match (request.is_timed, request.may_defer) {
             (false, false) => self.rounds::<false, false>(bytes, &request, unpack),
             (true, false) => self.rounds::<true, false>(bytes, &request, unpack),
@@ -124,7 +129,7 @@ impl Tokeniser {
         &mut self,
         bytes: &[u8],
         request: &Request,
-        unpack: impl Fn(u64) -> (u64, u32),
+        unpack: impl Unpack,
     ) -> End {
         let limit = request.bytes + OVERRUN;
         let mut reader = Reader::<TIMED, DEFERS> {

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use unspool_flow::engine::{Outcomes, TokenWriter};
 
 use super::forms::FORMS;
-use super::{MAX_TIMINGS, Request, TimingPacket, short_tnts, unlikely};
+use super::{MAX_TIMINGS, Request, TimingPacket, Unpack, short_tnts, unlikely};
 use crate::packet::scan::{self, word};
 use crate::packet::{self, CYC, CYC_MASK, EXTENDED, IP_OPCODE_MASK, LONG_TNT, OVF, PAD, TIP, TIP_PGD};
 
@@ -37,12 +37,12 @@ pub(super) struct Reader<'a, const TIMED: bool, const DEFERS: bool> {
 
 impl<'a, const TIMED: bool, const DEFERS: bool> Reader<'a, TIMED, DEFERS> {
     #[inline(always)]
-    pub(super) fn read(&mut self, unpack: impl Fn(u64) -> (u64, u32)) -> Result<Infallible, Stop> {
+    pub(super) fn read(&mut self, unpack: impl Unpack) -> Result<Infallible, Stop> {
         loop {
             if !TIMED {
                 self.raw_batches()?;
             }
-            while !self.round(&unpack)? {}
+            while !self.round(unpack)? {}
             // After a target, the next batch is the same as if the tokens went on. But more targets may be deferred.
             if self.at >= self.request.bytes && !DEFERS {
                 return Err(Stop::Enough);
@@ -62,12 +62,14 @@ impl<'a, const TIMED: bool, const DEFERS: bool> Reader<'a, TIMED, DEFERS> {
             let bytes = self.next_bytes()?;
             let (tnts, mut len, mut header) = short_tnts::split::<false>(word(bytes));
             if !FORMS[usize::from(header)].is_tip {
-                if header != PAD {
-                    return Ok(());
+                if header == PAD {
+                    len += scan::pads(&bytes[7..]);
+                    header = bytes[len];
                 }
-                len += scan::pads(&bytes[7..]);
-                header = bytes[len];
-                if !FORMS[usize::from(header)].is_tip {
+                if header & IP_OPCODE_MASK == TIP_PGD && self.request.takes_disables {
+                    self.disable(Some(tnts), len)?;
+                    continue;
+                } else if !FORMS[usize::from(header)].is_tip {
                     return Ok(());
                 }
             }
@@ -81,7 +83,7 @@ impl<'a, const TIMED: bool, const DEFERS: bool> Reader<'a, TIMED, DEFERS> {
 
     /// Takes some short TNTs and the packet after them, and returns whether that has ended a batch.
     #[inline(always)]
-    fn round(&mut self, unpack: impl Fn(u64) -> (u64, u32)) -> Result<bool, Stop> {
+    fn round(&mut self, unpack: impl Unpack) -> Result<bool, Stop> {
         let bytes = self.next_bytes()?;
         let (tnts, len, header) = short_tnts::split::<DEFERS>(word(bytes));
         let (bits, count) = unpack(tnts);
@@ -116,6 +118,10 @@ impl<'a, const TIMED: bool, const DEFERS: bool> Reader<'a, TIMED, DEFERS> {
             let timing = TimingPacket { place: self.writer.count(), start: self.at as u16 };
             self.timings[self.timing_count % MAX_TIMINGS] = timing;
             self.timing_count += usize::from(is_one);
+            // The plain walker places a time that comes between a TNT and a TIP that is deferred behind it.
+            if DEFERS && is_one && self.request.is_timed {
+                self.before_tnt = timing.place.outcomes;
+            }
         }
         self.at += len;
     }
@@ -153,22 +159,24 @@ impl<'a, const TIMED: bool, const DEFERS: bool> Reader<'a, TIMED, DEFERS> {
                 Ok(true)
             }
             header if !TIMED && header & IP_OPCODE_MASK == TIP_PGD && self.request.takes_disables => {
-                self.disable(packet).map(|()| true)
+                self.disable(None, 0).map(|()| true)
             }
             _ => Err(Stop::Refused),
         }
     }
 
+    /// Takes the TIP.PGD that lies `distance` bytes on, after any `raw` outcomes, and the TIP.PGE after it.
     #[inline(always)]
-    fn disable(&mut self, packet: &[u8]) -> Result<(), Stop> {
+    fn disable(&mut self, raw: Option<u64>, distance: usize) -> Result<(), Stop> {
+        let packet = &self.bytes[self.at + distance..];
         let (to, len) = match scan::ip(packet, self.last_ip) {
             Some((to, len)) => (Some(to), len),
             None if packet[0] == TIP_PGD && !self.request.exits_by_filter => (None, 1),
             None => return Err(Stop::Refused),
         };
         self.last_ip = to.unwrap_or(self.last_ip);
-        self.writer.disable(to);
-        self.at += len;
+        self.writer.disable(raw, to);
+        self.at += distance + len;
 
         let (address, len) = scan::enable(&packet[len..], self.last_ip).ok_or(Stop::Disabled)?;
         self.last_ip = address;

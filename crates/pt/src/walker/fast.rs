@@ -49,7 +49,9 @@ impl Walker {
         workspace: &mut Workspace<'_>,
     ) -> (usize, Option<Leftover>) {
         let is_timed = self.context.needs_time(workspace);
-        let takes_disables = !is_timed && !workspace.sink.wants_events() && workspace.code.is_fixed();
+        let sink = &*workspace.sink;
+        let takes_disables =
+            !is_timed && !sink.wants_events() && sink.delivery() != Delivery::InOrder && workspace.code.is_fixed();
         loop {
             let request = Request {
                 bytes: self.stretch,

@@ -7,6 +7,7 @@ mod lookahead;
 mod parked;
 mod resolver;
 mod search;
+mod shortcut;
 mod stack;
 mod summary;
 mod tables;
@@ -146,7 +147,7 @@ impl<'a> Index<'a> {
         let (size, sketched) = (AtomicUsize::new(0), AtomicUsize::new(0));
         let shares = on_threads(queue.threads(), |thread| {
             let mut worker = StepWorker::new(self.source());
-            let mut summariser = Summariser::new(self.recording, &self.chains, new_observer());
+            let mut summariser = Summariser::new(self.source(), new_observer());
             let mut share = Vec::new();
             while let Some(number) = queue.next(thread) {
                 let job = self.jobs[number];

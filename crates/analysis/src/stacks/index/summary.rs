@@ -3,12 +3,12 @@
 use unspool_flow::Thread;
 use unspool_recording::Recording;
 
+use super::shortcut;
 use crate::functions::{FunctionId, Site};
-use crate::stacks::chains::Chains;
 use crate::stacks::frame::{Ending, Entrance, Frame, Link, NodeId, Untraced};
-use crate::stacks::legs::{LegObserver, STAND_IN, Sketch, SketchMark, opened};
+use crate::stacks::legs::{LegObserver, Nobody, STAND_IN, Sketch, SketchMark, opened};
 use crate::stacks::local::{Local, Pending};
-use crate::stacks::steps::{Action, Step};
+use crate::stacks::steps::{Action, Step, StepSource, Steps};
 use crate::stacks::track::{Observer, Track};
 use crate::stacks::weight::Moment;
 
@@ -58,6 +58,7 @@ pub(super) struct Summariser<'a, O: LegObserver> {
     pub(super) sketch: Option<Sketch<O::Aside>>,
     pub(super) watchers: Watchers<O>,
     recording: &'a Recording,
+    has_inlined: bool,
     /// The frames at the last barrier are stand-ins, which have a node.
     track: Track<'a>,
     local: Local,
@@ -77,16 +78,16 @@ pub(super) struct Watchers<O> {
     pub(super) observer: O,
 }
 
-impl<O: Observer> Observer for Watchers<O> {
+impl<O: LegObserver> Observer for Watchers<O> {
     #[inline(always)]
     fn enter(&mut self, track: &Track<'_>, frame: &Frame) {
-        self.observer.enter(track, frame);
+        self.observer.begin_frame(frame.function, track.top().function);
     }
 
     /// Stand-ins end only if they are inlined, and no sketch is made with those.
     #[inline(always)]
-    fn leave(&mut self, track: &Track<'_>, frame: &Frame, ending: Ending) {
-        self.observer.leave(track, frame, ending);
+    fn leave(&mut self, track: &Track<'_>, frame: &Frame, _: Ending) {
+        self.observer.end_frame(frame, track.top().function, track.now);
     }
 
     #[inline(always)]
@@ -98,14 +99,15 @@ impl<O: Observer> Observer for Watchers<O> {
 }
 
 impl<'a, O: LegObserver> Summariser<'a, O> {
-    pub(super) fn new(recording: &'a Recording, chains: &'a Chains, observer: O) -> Self {
+    pub(super) fn new(source: StepSource<'a>, observer: O) -> Self {
         Summariser {
             stays: Vec::new(),
             size: 0,
             sketch: None,
             watchers: Watchers { dropped: Vec::new(), observer },
-            recording,
-            track: Track::new(chains),
+            recording: source.recording,
+            has_inlined: source.has_inlined,
+            track: Track::new(source.chains),
             local: Local::default(),
             starts: 0,
             restart: None,
@@ -115,14 +117,14 @@ impl<'a, O: LegObserver> Summariser<'a, O> {
         }
     }
 
-    pub(super) fn play(&mut self, mut steps: &[Step]) {
+    pub(super) fn play(&mut self, steps: Steps<'_>) {
+        let mut next = 0;
         loop {
-            if self.restart.is_none() {
-                let count = self.local.play_usual(steps, |at| at, &mut self.track, &mut self.watchers);
-                self.has_leg |= count > 0;
-                steps = &steps[count..];
+            if self.restart.is_none() && !self.has_inlined {
+                next = self.take_shortcut(steps, next);
             }
-            let Some(step) = steps.split_off_first() else { return };
+            let Some(step) = &steps.iter_from(next).next() else { return };
+            next += 1;
             if !step.action.is_for_stack() {
                 self.note(step);
                 continue;
@@ -136,6 +138,20 @@ impl<'a, O: LegObserver> Summariser<'a, O> {
             }
             self.restart = None;
         }
+    }
+
+    #[inline]
+    fn take_shortcut(&mut self, steps: Steps<'_>, start: usize) -> usize {
+        let frames = &mut self.track.frames;
+        let end = match self.track.is_open {
+            true => shortcut::play(steps, start, frames, &mut self.watchers.observer),
+            false => shortcut::play(steps, start, frames, &mut Nobody),
+        };
+        if end > start {
+            self.has_leg = true;
+            self.track.now = steps.parts(end - 1).next().map_or(self.track.now, |(_, now)| now);
+        }
+        end
     }
 
     fn innermost(&self) -> FunctionId {
@@ -155,7 +171,6 @@ impl<'a, O: LegObserver> Summariser<'a, O> {
     fn begin_leg(&mut self, now: Moment) {
         self.leg_start = now;
         self.has_leg = false;
-        self.watchers.observer.begin_leg(now);
     }
 
     fn note(&mut self, step: &Step) {

@@ -1,7 +1,6 @@
 //! Spreads time or cycles over the instructions between two readings.
 
-use super::step::Step;
-use crate::stacks::weight::Moment;
+use super::pending::Placed;
 
 /// How many steps wait for the next reading. Earlier ones keep the value of the last.
 const MAX_WAITING: usize = 1 << 18;
@@ -16,81 +15,112 @@ pub(in crate::stacks) enum TimeUse {
     Interpolated,
 }
 
-/// One counter of a job. Steps are made with its last reading, and corrected when the next comes.
+/// One counter of a job. A step gets its value when the next reading comes.
 #[derive(Debug, Default)]
 pub(super) struct Clock {
     /// The last reading.
     pub(super) value: u64,
     /// The instruction count at which that held.
     position: u64,
-    /// How many of the steps have their final value.
-    settled: usize,
+    /// Those of the steps that have theirs.
+    pub(super) values: Vec<u64>,
     /// Whether it has had a reading, so that steps should wait for another.
     pub(super) is_running: bool,
 }
 
+/// How much a counter rises with each instruction.
+#[derive(Clone, Copy)]
+struct Pace(f64, u64);
+
+impl Pace {
+    #[inline(always)]
+    fn new(rise: u64, instructions: u64) -> Pace {
+        Pace(rise as f64 / instructions.max(1) as f64, rise)
+    }
+
+    #[inline(always)]
+    fn rise(self, instructions: u64) -> u64 {
+        ((instructions as f64 * self.0) as u64).min(self.1)
+    }
+}
+
 impl Clock {
-    /// The counter reads `value` at the instruction count `position`, which is after all of `steps`.
-    #[inline]
-    pub(super) fn read(
-        &mut self,
-        value: u64,
-        position: u64,
-        steps: &mut [Step],
-        field: impl Fn(&mut Moment) -> &mut u64,
-    ) {
-        let span = value.saturating_sub(self.value);
-        if self.is_running && self.settled < steps.len() {
-            let first = self.settled(steps);
-            let pace = span as f64 / (position - self.position).max(1) as f64;
-            for step in &mut steps[first..] {
-                let share = ((step.at.instructions - self.position) as f64 * pace) as u64;
-                *field(&mut step.at) = self.value + share.min(span);
+    pub(super) fn at(value: u64) -> Clock {
+        Clock { value, ..Clock::default() }
+    }
+
+    /// The counter jumps to `value` after the first `count` steps.
+    #[inline(always)]
+    pub(super) fn set(&mut self, value: u64, count: usize) {
+        self.fill(count);
+        self.value = value;
+    }
+
+    /// The counter reads `value` at the instruction count `position`, which is after the first `count` of `steps`.
+    #[inline(always)]
+    pub(super) fn read(&mut self, value: u64, position: u64, steps: &[Placed], count: usize) {
+        let first = self.settled(&steps[..count]);
+        let Clock { value: start, position: origin, .. } = *self;
+        self.value = value.max(start);
+        let pace = Pace::new(self.value - start, position - origin);
+        let value_of = |step: &Placed| start.wrapping_add(pace.rise(step.position.wrapping_sub(origin)));
+        match steps[first..].first_chunk::<FEW>() {
+            Some(few) if count - first <= FEW => {
+                self.values.extend_from_slice(&few.each_ref().map(value_of));
+                self.values.truncate(count);
             }
+            _ => self.values.extend(steps[first..count].iter().map(value_of)),
         }
-        self.value += span;
         self.is_running = true;
-        self.hold(position, steps.len());
+        self.position = position;
     }
 
-    /// The same for a reading that comes after only `count` of the steps.
-    pub(super) fn read_earlier(
-        &mut self,
-        value: u64,
-        position: u64,
-        steps: &mut [Step],
-        count: usize,
-        field: impl Fn(&mut Moment) -> &mut u64,
-    ) {
-        if self.is_running && value > self.value && count >= self.settled(steps) && position >= self.position
-        {
-            self.read(value, position, &mut steps[..count], &field);
-            steps[count..].iter_mut().for_each(|step| *field(&mut step.at) = value);
+    /// The same for a reading that may be out of turn, and is then left out.
+    pub(super) fn read_earlier(&mut self, value: u64, position: u64, steps: &[Placed], count: usize) {
+        if self.is_running && value > self.value && count >= self.settled(steps) && position >= self.position {
+            self.read(value, position, steps, count);
         }
     }
 
-    /// The first `count` steps, which end at the instruction count `position`, keep the value that they have.
+    /// The first `count` steps keep the last reading, unless they have a value.
+    #[inline(always)]
+    pub(super) fn fill(&mut self, count: usize) {
+        if count.wrapping_sub(self.values.len()) <= FEW {
+            self.values.extend_from_slice(&[self.value; FEW]);
+            self.values.truncate(count);
+        } else if count > self.values.len() {
+            self.values.resize(count, self.value);
+        }
+    }
+
+    /// The same, and the counter has not risen until the instruction count `position`.
     #[inline]
     pub(super) fn hold(&mut self, position: u64, count: usize) {
         self.position = position;
-        self.settled = count;
+        self.fill(count);
     }
 
-    /// How many of `steps` will not change. Whenever this is asked, the same steps give up waiting.
-    #[inline]
-    pub(super) fn settled(&mut self, steps: &[Step]) -> usize {
+    /// How many of `steps` have their value. Whenever this is asked, the same steps give up waiting.
+    #[inline(always)]
+    pub(super) fn settled(&mut self, steps: &[Placed]) -> usize {
+        if !self.is_running || steps.len() > self.values.len() + MAX_WAITING {
+            self.give_up(steps);
+        }
+        self.values.len()
+    }
+
+    #[inline(never)]
+    fn give_up(&mut self, steps: &[Placed]) {
         if !self.is_running {
-            self.settled = steps.len();
+            self.fill(steps.len());
         }
-        while steps.len() - self.settled > MAX_WAITING {
-            self.settled += MAX_WAITING;
-            self.position = steps[self.settled - 1].at.instructions;
+        while steps.len() > self.values.len() + MAX_WAITING {
+            let count = self.values.len() + MAX_WAITING;
+            self.hold(steps[count - 1].position, count);
         }
-        self.settled
-    }
-
-    /// The first `count` steps are gone.
-    pub(super) fn forget(&mut self, count: usize) {
-        self.settled -= count;
     }
 }
+
+/// With cycle counts, there are mostly no more steps than these between two readings. Their number is unpredictable, so
+/// all of these get a value, and the surplus is dropped.
+pub(super) const FEW: usize = 3;

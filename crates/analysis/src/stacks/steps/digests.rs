@@ -37,18 +37,11 @@ pub(super) struct Packed {
     pub(super) has_next: bool,
 }
 
-/// An action within a block or a path.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Use {
-    /// How many instructions precede it.
-    pub(super) position: u32,
-    action: u32,
-}
-
-#[derive(Default)]
 pub(super) struct Store {
-    uses: Vec<Use>,
-    /// For each branch of a path that takes trace, how many instructions there are up to and with it.
+    /// How many instructions of the block or path precede an action, and its index.
+    uses: Vec<(u32, u32)>,
+    /// For each branch of a path that takes trace, how many instructions there are up to and with it. A block's
+    /// is its last instruction, so blocks share the first entries, each of which is its own index.
     branches: Vec<u16>,
     actions: Vec<Action>,
     indices: HashMap<Action, u32>,
@@ -56,20 +49,16 @@ pub(super) struct Store {
 
 impl Digests {
     pub(super) fn target(&mut self, code: CodeId, address: u64, digester: &mut Digester<'_>) -> Target {
-        self.make_room();
         *self.targets.entry((code, address)).or_insert_with(|| digester.target(code, address))
     }
 
-    /// Valid until the next call.
     pub(super) fn of_block(&mut self, block: &Block, digester: &mut Digester<'_>) -> Packed {
-        self.make_room();
         *self.loose_blocks.entry(*block).or_insert_with(|| self.store.pack(block, digester))
     }
 
-    /// Fills `pieces` with the cached paths, and the blocks of the others. They are valid until the next call.
+    /// Fills `pieces` with the cached paths, and the blocks of the others.
     #[inline]
     pub(super) fn of_paths(&mut self, paths: &Paths<'_>, digester: &mut Digester<'_>, pieces: &mut Vec<Packed>) {
-        self.make_room();
         pieces.clear();
         let Digests { store, blocks, .. } = self;
         for path in paths.iter() {
@@ -81,44 +70,31 @@ impl Digests {
         }
     }
 
+    /// Whether it is time to start afresh.
     #[inline]
-    fn make_room(&mut self) {
-        if self.store.uses.len() + self.store.branches.len() / 4 > MAX_PACKED
+    pub(super) fn is_full(&self) -> bool {
+        self.store.uses.len() + self.store.branches.len() / 4 > MAX_PACKED
             || self.loose_blocks.len() + self.targets.len() > MAX_LOOSE_BLOCKS
-        {
-            self.forget();
-        }
     }
+}
 
-    #[cold]
-    fn forget(&mut self) {
-        *self = Digests::default();
+impl Default for Store {
+    fn default() -> Store {
+        let branches = (0..=Block::MAX_INSTRUCTIONS as u16).collect();
+        Store { uses: Vec::new(), branches, actions: Vec::new(), indices: HashMap::default() }
     }
 }
 
 impl Store {
     /// The uses of a piece, and all those after them.
     #[inline(always)]
-    pub(super) fn uses_from(&self, packed: Packed) -> &[Use] {
+    pub(super) fn uses_from(&self, packed: Packed) -> &[(u32, u32)] {
         &self.uses[packed.first_use as usize..]
     }
 
-    #[inline]
-    pub(super) fn uses(&self, packed: Packed) -> &[Use] {
-        &self.uses_from(packed)[..packed.uses.into()]
-    }
-
     #[inline(always)]
-    pub(super) fn action(&self, used: Use) -> Action {
-        self.actions[used.action as usize]
-    }
-
-    /// How many instructions a piece has up to and with one of its branches that take trace.
-    #[inline(always)]
-    pub(super) fn until_branch(&self, packed: Packed, index: u32) -> u32 {
-        // A piece ends with its last such branch, so that is not stored.
-        let is_last = index + 1 == packed.branches.into();
-        if is_last { packed.instructions } else { self.branches[(packed.first_branch + index) as usize] }.into()
+    pub(super) fn actions(&self) -> &[Action] {
+        &self.actions
     }
 
     #[inline(never)]
@@ -126,7 +102,7 @@ impl Store {
         let digest = digester.digest(block);
         let packed = Packed {
             first_use: self.uses.len() as u32,
-            first_branch: 0,
+            first_branch: block.instruction_count() as u32,
             instructions: block.instruction_count() as u16,
             uses: digest.actions.len() as u16,
             branches: block.branch().is_some_and(|branch| branch.conditional || branch.indirect).into(),
@@ -138,7 +114,7 @@ impl Store {
                 self.actions.push(action);
                 self.actions.len() as u32 - 1
             });
-            self.uses.push(Use { position, action });
+            self.uses.push((position, action));
         }
         packed
     }
@@ -160,7 +136,8 @@ impl Store {
         };
         let append = |part: &Packed| {
             for index in part.first_use..part.first_use + u32::from(part.uses) {
-                self.uses.push(self.uses[index as usize].after(whole.instructions.into()));
+                let (before, action) = self.uses[index as usize];
+                self.uses.push((u32::from(whole.instructions) + before, action));
             }
             whole.instructions += part.instructions;
             if part.branches > 0 {
@@ -176,10 +153,33 @@ impl Store {
     }
 }
 
-impl Use {
-    /// The same with so many more instructions before it.
+/// Finds the branches that take trace in some pieces, in order.
+pub(super) struct Branches<'a> {
+    store: &'a Store,
+    /// From the piece in hand on, with the instructions and the branches before that.
+    pieces: &'a [Packed],
+    position: u64,
+    branches: u32,
+}
+
+impl<'a> Branches<'a> {
+    /// The pieces run from the instruction count `position` on.
+    pub(super) fn new(pieces: &'a [Packed], position: u64, store: &'a Store) -> Branches<'a> {
+        Branches { store, pieces, position, branches: 0 }
+    }
+
+    /// The instruction count just after the branch with this number, which is not less than the last one's.
     #[inline(always)]
-    pub(super) fn after(self, instructions: u32) -> Use {
-        Use { position: self.position + instructions, ..self }
+    pub(super) fn position_of(&mut self, number: u32) -> u64 {
+        while let Some((piece, later)) = self.pieces.split_first() {
+            let index = number - self.branches;
+            if index < piece.branches.into() {
+                return self.position + u64::from(self.store.branches[(piece.first_branch + index) as usize]);
+            }
+            self.position += u64::from(piece.instructions);
+            self.branches += u32::from(piece.branches);
+            self.pieces = later;
+        }
+        self.position
     }
 }

@@ -3,7 +3,7 @@
 mod clock;
 mod digester;
 mod digests;
-mod run;
+mod pending;
 mod sink;
 mod step;
 mod stepper;
@@ -16,8 +16,8 @@ use unspool_recording::{Job, JobDecoder, Recording, Summary};
 
 pub(super) use self::clock::TimeUse;
 use self::digester::Digester;
-use self::digests::Digests;
-use self::run::Run;
+use self::digests::{Digests, Packed};
+pub(super) use self::pending::Steps;
 use self::sink::StepperSink;
 pub(super) use self::step::{Action, Inlining, Step, Target, Transfer};
 use self::stepper::Stepper;
@@ -41,7 +41,7 @@ pub(super) struct StepWorker<'a> {
     source: StepSource<'a>,
     digester: Digester<'a>,
     learnt: Learnt,
-    run: Run,
+    pieces: Vec<Packed>,
 }
 
 /// What a thread has learnt of the code, which a thread of the next pass takes over.
@@ -72,7 +72,7 @@ impl<'a> StepWorker<'a> {
         let learnt = source.learnt.lock().unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_default();
         let chains = source.has_inlined.then_some(source.chains);
         let digester = Digester::new(source.recording, source.catalog, chains);
-        StepWorker { source, digester, learnt, run: Run::default() }
+        StepWorker { source, digester, learnt, pieces: Vec::new() }
     }
 
     pub(super) fn start(&self, job: Job<'a>) -> JobSteps<'a> {
@@ -84,20 +84,24 @@ impl<'a> StepWorker<'a> {
     }
 
     /// Gives `consume` steps until it has had enough, and a few more. Returns whether those were the last.
-    pub(super) fn turn(&mut self, job: &mut JobSteps<'a>, mut consume: impl FnMut(&[Step]) -> ControlFlow<()>) -> bool {
+    pub(super) fn turn(&mut self, job: &mut JobSteps<'a>, mut consume: impl FnMut(Steps<'_>) -> ControlFlow<()>) -> bool {
         let mut sink = StepperSink {
-            waiting: job.stepper.steps.len(),
+            waiting: job.stepper.len(),
             stepper: &mut job.stepper,
             digests: &mut self.learnt.digests,
             digester: &mut self.digester,
-            run: &mut self.run,
+            pieces: &mut self.pieces,
             consume: &mut consume,
             is_full: false,
         };
         let is_finished = job.decoder.run(&mut self.learnt.cache, &mut sink);
+        let store = &self.learnt.digests.store;
         if is_finished {
             job.stepper.finish();
-            _ = job.stepper.drain(consume);
+            _ = job.stepper.drain(store, consume);
+        } else {
+            // Another thread may take the next turn.
+            job.stepper.do_without(store);
         }
         is_finished
     }

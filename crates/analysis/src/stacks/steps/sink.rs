@@ -6,23 +6,23 @@ use unspool_flow::{Block, Event, EventKind, ExceptionClass, Gap, Paths, Sink, Th
 
 use super::clock::TimeUse;
 use super::digester::{Digester, next_of};
-use super::digests::Digests;
-use super::run::Run;
-use super::step::{Action, Step};
+use super::digests::{Digests, Packed};
+use super::pending::Steps;
+use super::step::Action;
 use super::stepper::Stepper;
 
 /// Steps are given up when there are about so many, which are still in the processor's first cache.
 const HANDFUL: usize = 128;
 
 /// Takes steps whose moments are final, and says whether the turn is over.
-pub(super) type Consumer<'t> = dyn FnMut(&[Step]) -> ControlFlow<()> + 't;
+pub(super) type Consumer<'t> = dyn FnMut(Steps<'_>) -> ControlFlow<()> + 't;
 
 /// A [`Stepper`] during one turn.
 pub(super) struct StepperSink<'t, 'a> {
     pub(super) stepper: &'t mut Stepper<'a>,
     pub(super) digests: &'t mut Digests,
     pub(super) digester: &'t mut Digester<'a>,
-    pub(super) run: &'t mut Run,
+    pub(super) pieces: &'t mut Vec<Packed>,
     pub(super) consume: &'t mut Consumer<'t>,
     /// How many steps were left waiting when some were last given up.
     pub(super) waiting: usize,
@@ -33,14 +33,26 @@ impl StepperSink<'_, '_> {
     #[inline]
     fn hand_over(&mut self) {
         // Steps that wait are moved each time, so handfuls grow with them.
-        if self.stepper.steps.len() >= 2 * self.waiting + HANDFUL {
-            self.is_full |= self.stepper.drain(&mut *self.consume).is_break();
-            self.waiting = self.stepper.steps.len();
+        if self.stepper.len() >= 2 * self.waiting + HANDFUL {
+            self.is_full |= self.stepper.drain(&self.digests.store, &mut *self.consume).is_break();
+            self.waiting = self.stepper.len();
+        }
+        if self.digests.is_full() {
+            self.stepper.do_without(&self.digests.store);
+            *self.digests = Digests::default();
         }
     }
 
-    fn landing(&mut self, block: &Block) -> Action {
-        Action::Land(self.digests.target(block.code(), block.start(), self.digester), block.start())
+    /// Says where flow is, unless the last block has.
+    #[inline]
+    fn land(&mut self, first: impl FnOnce() -> Option<Block>) {
+        if self.stepper.next.is_none()
+            && let Some(block) = first()
+        {
+            let target = self.digests.target(block.code(), block.start(), self.digester);
+            self.stepper.start();
+            self.stepper.push(Action::Land(target, block.start()));
+        }
     }
 
     fn suspend(&mut self, event: &Event) {
@@ -54,29 +66,23 @@ impl StepperSink<'_, '_> {
 
 impl Sink for StepperSink<'_, '_> {
     fn block(&mut self, block: &Block) {
-        if self.stepper.next.is_none() {
-            let landing = self.landing(block);
-            self.stepper.land(landing);
-        }
+        self.land(|| Some(*block));
         let packed = self.digests.of_block(block, self.digester);
         self.stepper.add_block(packed, next_of(block), &self.digests.store);
         self.hand_over();
     }
 
     fn paths(&mut self, paths: &mut Paths<'_>) {
-        let (first, stamps) = paths.stamps.split_at(paths.stamps.partition_point(|stamp| stamp.branches == 0));
-        // A landing could make the digests forget the pieces, so its target is fetched first.
-        let start = paths.iter().next().filter(|_| self.stepper.next.is_none()).and_then(|path| path.blocks().next());
-        let landing = start.map(|block| self.landing(&block));
-        self.digests.of_paths(paths, self.digester, &mut self.run.pieces);
-        if !self.run.is_plain() {
+        self.digests.of_paths(paths, self.digester, self.pieces);
+        let is_plain = self.pieces.iter().fold(true, |all, piece| all & piece.has_next & (piece.until_halt == 0));
+        if !is_plain || paths.stamps.last().is_some_and(|last| self.stepper.has_window_edge_before(last.time)) {
             return paths.deliver(self);
         }
+        let (first, stamps) = paths.stamps.split_at(paths.stamps.iter().take_while(|it| it.branches == 0).count());
         first.iter().for_each(|stamp| self.stepper.report(stamp.time));
-        landing.into_iter().for_each(|landing| self.stepper.land(landing));
-        let last = paths.iter().next_back().and_then(|path| path.blocks().next_back());
-        self.run.join(&self.digests.store, stamps);
-        self.stepper.add_run(self.run, stamps, last.and_then(|block| next_of(&block)), &self.digests.store);
+        self.land(|| paths.iter().next()?.blocks().next());
+        self.stepper.add_pieces(self.pieces, stamps, &self.digests.store);
+        self.stepper.next = paths.iter().next_back().and_then(|path| next_of(&path.blocks().next_back()?));
         self.hand_over();
     }
 

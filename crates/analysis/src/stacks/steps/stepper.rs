@@ -7,11 +7,10 @@ use unspool_input::{Stream, ThreadSource};
 use unspool_recording::{Job, Recording};
 
 use super::clock::{Clock, TimeUse};
-use super::digests::{Packed, Store, Use};
-use super::run::Run;
-use super::step::{Action, Step, Transfer};
+use super::digests::{Branches, Packed, Store};
+use super::pending::{Pending, Steps};
+use super::step::{Action, Transfer};
 use crate::stacks::frame::Untraced;
-use crate::stacks::weight::Moment;
 
 /// What a job keeps from turn to turn.
 pub(super) struct Stepper<'a> {
@@ -20,9 +19,10 @@ pub(super) struct Stepper<'a> {
     pub(super) timing: TimeUse,
     stamps_next_branch: bool,
     window: Option<Range<u64>>,
-    pub(super) steps: Vec<Step>,
-    /// How many instructions have run.
+    steps: Pending,
+    /// How many instructions have run, and how many of the steps come before that point.
     position: u64,
+    count: usize,
     /// The next instruction, or `None` if the next block must say where flow is.
     pub(super) next: Option<u64>,
     thread: Option<Thread>,
@@ -31,8 +31,8 @@ pub(super) struct Stepper<'a> {
     pub(super) is_suspended: bool,
     /// Set while no instructions are traced.
     stop: Option<Stop>,
-    /// The latest time that the decoder has reported.
-    stamp: u64,
+    /// The latest time that the decoder has reported. It is never interpolated.
+    stamp: Clock,
     pub(super) first_time: Option<u64>,
     time: Clock,
     cycles: Clock,
@@ -64,8 +64,7 @@ impl<'a> Stepper<'a> {
     pub(super) fn new(recording: &'a Recording, job: Job<'a>, timing: TimeUse) -> Stepper<'a> {
         let first_time = if timing == TimeUse::None { None } else { job.start_time() };
         let stamp = first_time.unwrap_or(0);
-        let mut time = Clock::default();
-        time.value = stamp;
+        let mut time = Clock::at(stamp);
         time.is_running = first_time.is_some() && timing == TimeUse::Interpolated;
         Stepper {
             recording,
@@ -73,14 +72,15 @@ impl<'a> Stepper<'a> {
             timing,
             stamps_next_branch: job.stream().trace_protocol().stamps_next_branch(),
             window: recording.selection().time.clone(),
-            steps: Vec::new(),
+            steps: Pending::default(),
             position: 0,
+            count: 0,
             next: None,
             thread: None,
             is_in_stay: false,
             is_suspended: false,
             stop: Some(Stop { reason: Untraced::Paused, time: stamp, stamp, has_stamp: true }),
-            stamp,
+            stamp: Clock::at(stamp),
             first_time,
             time,
             cycles: Clock::default(),
@@ -90,15 +90,27 @@ impl<'a> Stepper<'a> {
         }
     }
 
+    /// How many steps it holds.
+    pub(super) fn len(&self) -> usize {
+        self.count
+    }
+
     /// Gives up the steps whose moments are final.
-    pub(super) fn drain<T>(&mut self, consume: impl FnOnce(&[Step]) -> T) -> T {
-        let count = self.time.settled(&self.steps).min(self.cycles.settled(&self.steps));
-        let result = consume(&self.steps[..count]);
-        self.steps.drain(..count);
-        self.time.forget(count);
-        self.cycles.forget(count);
+    pub(super) fn drain<T>(&mut self, store: &Store, consume: impl FnOnce(Steps<'_>) -> T) -> T {
+        let count = self.time.settled(&self.steps.placed).min(self.cycles.settled(&self.steps.placed));
+        self.stamp.fill(count);
+        let clocks = [&mut self.time, &mut self.cycles, &mut self.stamp];
+        let result = consume(self.steps.first(count, clocks.each_ref().map(|clock| &clock.values[..]), store));
+        self.steps.forget(count);
+        clocks.into_iter().for_each(|clock| _ = clock.values.drain(..count));
+        self.count -= count;
         self.unstamped_start = self.unstamped_start.and_then(|index| index.checked_sub(count));
         result
+    }
+
+    /// Copies what the steps that it holds need of a store.
+    pub(super) fn do_without(&mut self, store: &Store) {
+        self.steps.keep_actions(store.actions());
     }
 
     /// The job has ended.
@@ -111,28 +123,13 @@ impl<'a> Stepper<'a> {
             self.read_time(end);
         }
         self.end_stay();
-        self.time.hold(self.position, self.steps.len());
-        self.cycles.hold(self.position, self.steps.len());
-    }
-
-    #[inline]
-    fn now(&self) -> Moment {
-        Moment {
-            instructions: self.position,
-            time: self.time.value,
-            stamp: self.stamp,
-            cycles: self.cycles.value,
-        }
+        self.time.hold(self.position, self.count);
+        self.cycles.hold(self.position, self.count);
     }
 
     pub(super) fn push(&mut self, action: Action) {
-        self.steps.push(Step { action, at: self.now() });
-    }
-
-    /// Makes the step that says where flow is.
-    pub(super) fn land(&mut self, landing: Action) {
-        self.start();
-        self.push(landing);
+        self.steps.push(action, self.position);
+        self.count += 1;
     }
 
     /// Makes a step for something that is no branch.
@@ -151,7 +148,7 @@ impl<'a> Stepper<'a> {
             }
             self.stop = None;
             if !has_stamp && !self.stamps_next_branch {
-                self.unstamped_start = Some(self.steps.len());
+                self.unstamped_start = Some(self.count);
             }
             if self.is_in_stay {
                 self.push(Action::Enable(reason));
@@ -175,14 +172,15 @@ impl<'a> Stepper<'a> {
         if !std::mem::take(&mut self.is_in_stay) {
             return;
         }
-        let mut at = self.now();
-        let action = Action::End { next: self.next.take(), stop: self.stop.as_ref().map(|stop| stop.reason) };
         if let Some(stop) = &self.stop {
-            at.time = stop.time;
-            at.stamp = stop.stamp;
-            self.time.hold(self.position, self.steps.len() + 1);
+            // The stay has ended when tracing stopped.
+            self.time.hold(self.position, self.count);
+            self.time.values.push(stop.time);
+            self.stamp.fill(self.count);
+            self.stamp.values.push(stop.stamp);
         }
-        self.steps.push(Step { action, at });
+        let next = self.next.take();
+        self.push(Action::End { next, stop: self.stop.as_ref().map(|stop| stop.reason) });
     }
 
     pub(super) fn is_stopped(&self) -> bool {
@@ -209,66 +207,77 @@ impl<'a> Stepper<'a> {
         self.push_event(gap);
         self.stop(Untraced::Paused);
         if let Some(Due { last: time, .. }) = due {
-            self.stamp = self.time.value;
+            self.stamp.set(self.time.value, self.count);
             self.report(time);
         }
     }
 
     fn stop(&mut self, reason: Untraced) {
-        self.stop = Some(Stop { reason, time: self.time.value, stamp: self.stamp, has_stamp: false });
+        self.stop = Some(Stop { reason, time: self.time.value, stamp: self.stamp.value, has_stamp: false });
         self.next = None;
     }
 
+    /// Whether the stamp enters or leaves the selected time on its way to `time`.
+    #[inline]
+    pub(super) fn has_window_edge_before(&self, time: Time) -> bool {
+        self.window.as_ref().zip(time.ticks).is_some_and(|(window, ticks)| {
+            [window.start, window.end].iter().any(|&edge| (self.stamp.value < edge) != (ticks < edge))
+        })
+    }
+
     pub(super) fn report(&mut self, time: Time) {
-        let is_new = time.ticks.is_some_and(|ticks| ticks != self.stamp || self.first_time.is_none());
-        let earlier_stamp = self.stamp;
-        self.stamp = time.ticks.unwrap_or(self.stamp);
-        self.first_time = self.first_time.or(time.ticks);
-        if self.timing == TimeUse::Stamps {
-            self.time.value = self.time.value.max(self.stamp);
-        } else if let Some(stop) = &mut self.stop {
+        let is_new = time.ticks.is_some_and(|ticks| ticks != self.stamp.value || self.first_time.is_none());
+        let earlier_stamp = self.stamp.value;
+        self.note_stamp(time);
+        let stamp = self.stamp.value;
+        if let Some(stop) = self.stop.as_mut().filter(|_| self.timing != TimeUse::Stamps) {
             self.stopped_cycles = time.cycles.saturating_sub(self.cycles.value);
             if is_new {
                 stop.has_stamp = true;
                 self.unstamped_start = None;
-                self.time.hold(self.position, self.steps.len());
-                self.time.read(self.stamp, self.position, &mut self.steps, |at| &mut at.time);
+                self.time.hold(self.position, self.count);
+                self.time.read(stamp, self.position, &self.steps.placed, self.count);
             }
             return;
         }
         if self.is_in_stay
             && self.stop.is_none()
-            && self
-                .window
-                .as_ref()
-                .is_some_and(|window| window.contains(&earlier_stamp) != window.contains(&self.stamp))
+            && self.window.as_ref().is_some_and(|window| window.contains(&earlier_stamp) != window.contains(&stamp))
         {
             self.push(Action::WindowEdge);
         }
-        if self.timing == TimeUse::Stamps {
-            return;
-        }
-        if !self.stamps_next_branch {
-            return self.read(time);
-        }
-        self.due.get_or_insert(Due { first: time, last: time, position: self.position }).last = time;
+        self.note_reading(time);
     }
 
-    #[inline]
+    #[inline(always)]
+    fn note_stamp(&mut self, time: Time) {
+        self.stamp.set(time.ticks.unwrap_or(self.stamp.value), self.count);
+        self.first_time = self.first_time.or(time.ticks);
+        if self.timing == TimeUse::Stamps {
+            self.time.set(self.time.value.max(self.stamp.value), self.count);
+        }
+    }
+
+    #[inline(always)]
+    fn note_reading(&mut self, time: Time) {
+        if self.timing == TimeUse::Stamps {
+            return;
+        } else if !self.stamps_next_branch {
+            return self.read(time);
+        }
+        let first = Due { first: time, last: time, position: self.position };
+        self.due.get_or_insert(first).last = time;
+    }
+
     pub(super) fn read_due(&mut self) {
         let Some(due) = self.due.take() else { return };
         // Of several readings between two branches, the first comes before the instructions between them have ended.
         if due.first != due.last {
-            let count = self
-                .steps
-                .iter()
-                .rposition(|step| step.at.instructions <= due.position)
-                .map_or(0, |last| last + 1);
-            let steps = &mut self.steps;
+            let steps = &self.steps.placed[..self.count];
+            let count = steps.iter().rposition(|step| step.position <= due.position).map_or(0, |last| last + 1);
             let cycles = due.first.cycles.saturating_sub(self.stopped_cycles);
-            self.time
-                .read_earlier(due.first.ticks.unwrap_or(0), due.position, steps, count, |at| &mut at.time);
-            self.cycles.read_earlier(cycles, due.position, steps, count, |at| &mut at.cycles);
+            self.time.read_earlier(due.first.ticks.unwrap_or(0), due.position, steps, count);
+            self.cycles.read_earlier(cycles, due.position, steps, count);
         }
         self.read(due.last);
     }
@@ -276,12 +285,13 @@ impl<'a> Stepper<'a> {
     /// The same at a halt, which is where the time since the last reading has passed.
     fn read_due_at_halt(&mut self) {
         if let Some(due) = self.due.take() {
-            self.time.hold(self.position, self.steps.len());
+            self.time.hold(self.position, self.count);
             self.read(due.last);
         }
     }
 
     /// The counters have these values after the instructions so far.
+    #[inline(always)]
     fn read(&mut self, time: Time) {
         if let Some(ticks) = time.ticks
             && (ticks > self.time.value || !self.time.is_running)
@@ -290,91 +300,77 @@ impl<'a> Stepper<'a> {
         }
         let cycles = time.cycles.saturating_sub(self.stopped_cycles);
         if cycles > self.cycles.value {
-            self.cycles.read(cycles, self.position, &mut self.steps, |at| &mut at.cycles);
+            self.cycles.read(cycles, self.position, &self.steps.placed, self.count);
         }
     }
 
+    #[inline(always)]
     fn read_time(&mut self, ticks: u64) {
         // Arm gives the time at which tracing starts after the fact, and nothing tells how long the stop took of it.
         if let Some(start) = self.unstamped_start.take()
-            && start >= self.time.settled(&self.steps)
+            && start >= self.time.settled(&self.steps.placed[..self.count])
         {
-            for step in &mut self.steps[start..] {
-                step.at.time = step.at.time.max(ticks);
-            }
-            self.time.hold(self.position, self.steps.len());
+            self.time.set(self.time.value.max(ticks), start);
+            self.time.hold(self.position, self.count);
         }
-        self.time.read(ticks, self.position, &mut self.steps, |at| &mut at.time);
+        self.time.read(ticks, self.position, &self.steps.placed, self.count);
     }
 
     /// Adds a block, after which flow goes on at `next` if the block's digest says so.
     pub(super) fn add_block(&mut self, block: Packed, next: Option<u64>, store: &Store) {
-        let base = self.position;
-        let mut uses = store.uses(block);
+        let end = self.steps.push_pieces(&[block], self.position, store);
         // The reading that is due belongs to the first halt or branch that takes trace.
         if block.until_halt > 0 {
-            self.run_to(base, block.until_halt.into(), &mut uses, store);
+            self.run_to(self.position + u64::from(block.until_halt));
             self.read_due_at_halt();
-        } else if block.branches > 0 {
-            self.run_to(base, block.instructions.into(), &mut uses, store);
+        } else if block.branches > 0 && self.due.is_some() {
+            self.run_to(end);
             self.read_due();
         }
-        self.push_uses(base, uses, store);
-        self.position = base + u64::from(block.instructions);
+        (self.position, self.count) = (end, self.steps.placed.len());
         self.next = next.filter(|_| block.has_next);
-        self.is_suspended = self.next.is_none()
-            && matches!(self.steps.last(), Some(Step { action: Action::Leave(Transfer::Trap, _), .. }));
+        self.is_suspended =
+            self.next.is_none() && matches!(self.steps.last_action(store), Some(Action::Leave(Transfer::Trap, _)));
     }
 
-    /// The same for a [plain](Run::is_plain) run, with the stamps that it has placed.
+    /// The same for pieces that neither halt nor lose their way, with the stamps after their first branch. No edge of
+    /// the selected time lies among those.
     #[inline]
-    pub(super) fn add_run(&mut self, run: &Run, stamps: &[Stamp], next: Option<u64>, store: &Store) {
-        let base = self.position;
-        let mut uses = run.uses();
-        if self.due.is_some()
-            && let Some(first) = run.first_branch(store)
-        {
-            self.run_to(base, first, &mut uses, store);
+    pub(super) fn add_pieces(&mut self, pieces: &[Packed], mut stamps: &[Stamp], store: &Store) {
+        let mut branches = Branches::new(pieces, self.position, store);
+        let end = self.steps.push_pieces(pieces, self.position, store);
+        if self.due.is_some() {
+            self.run_to(branches.position_of(0));
             self.read_due();
         }
-        for (index, (stamp, &(before, after))) in stamps.iter().zip(&run.places).enumerate() {
-            self.run_to(base, before + 1, &mut uses, store);
-            self.position -= 1;
-            self.report(stamp.time);
-            if stamps.get(index + 1).is_none_or(|next| next.branches != stamp.branches) {
-                self.run_to(base, after, &mut uses, store);
+        while let Some(stamp) = stamps.split_off_first() {
+            let before = branches.position_of(stamp.branches - 1);
+            self.run_to(before + 1);
+            self.position = before;
+            self.note_stamp(stamp.time);
+            let is_last = stamps.first().is_none_or(|next| next.branches != stamp.branches);
+            // A shortcut for what follows it: one reading between two branches.
+            if is_last && self.due.is_none() && self.timing == TimeUse::Interpolated && self.stamps_next_branch {
+                self.run_to(branches.position_of(stamp.branches));
+                self.read(stamp.time);
+                continue;
+            }
+            self.note_reading(stamp.time);
+            if is_last {
+                self.run_to(branches.position_of(stamp.branches));
                 self.read_due();
             }
         }
-        self.push_uses(base, uses, store);
-        self.position = base + u64::from(run.instructions);
-        self.next = next;
+        (self.position, self.count) = (end, self.steps.placed.len());
         self.is_suspended = false;
     }
 
-    /// Goes so many instructions past `base`, with the steps before there.
+    /// Goes on to an instruction count, with the steps before it.
     #[inline(always)]
-    fn run_to(&mut self, base: u64, end: u32, uses: &mut &[Use], store: &Store) {
-        let now = self.now();
-        while let Some((&used, later)) = uses.split_first()
-            && used.position < end
-        {
-            self.steps.push(step_of(used, base, now, store));
-            *uses = later;
-        }
-        self.position = base + u64::from(end);
+    fn run_to(&mut self, position: u64) {
+        self.count = self.steps.count_before(position, self.count);
+        self.position = position;
     }
-
-    #[inline(always)]
-    fn push_uses(&mut self, base: u64, uses: &[Use], store: &Store) {
-        let now = self.now();
-        self.steps.extend(uses.iter().map(|&used| step_of(used, base, now, store)));
-    }
-}
-
-#[inline(always)]
-fn step_of(used: Use, base: u64, now: Moment, store: &Store) -> Step {
-    Step { action: store.action(used), at: Moment { instructions: base + u64::from(used.position), ..now } }
 }
 
 /// Whether a CPU changed threads between two times, if the sideband can tell.
