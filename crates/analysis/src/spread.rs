@@ -42,26 +42,28 @@ fn coarse(value: u64) -> u64 {
 impl Histogram {
     #[inline(always)]
     pub(crate) fn add(&mut self, value: u64) {
-        match usize::try_from(value).ok().and_then(|index| self.row.get_mut(index)) {
-            Some(count) if *count < u16::MAX => *count += 1,
-            _ => self.add_outside_row(value),
+        let count = usize::try_from(value).ok().and_then(|index| self.row.get_mut(index));
+        let Some(count) = count else { return self.add_outside_row(value) };
+        *count = count.wrapping_add(1);
+        if *count == 0 {
+            self.add_to_table(value, 1 << u16::BITS);
         }
     }
 
     #[inline(never)]
     fn add_outside_row(&mut self, value: u64) {
         if value >= ROW {
-            return self.table.get_or_insert_default().add(value, 1);
+            return self.add_to_table(value, 1);
         }
-        let index = value as usize;
-        if index >= self.row.len() {
-            let mut row = vec![0; (index + 1).next_power_of_two().max(16)];
-            row[..self.row.len()].copy_from_slice(&self.row);
-            self.row = row.into();
-        }
-        if let count @ 1.. = std::mem::replace(&mut self.row[index], 1) {
-            self.table.get_or_insert_default().add(value, count.into());
-        }
+        let mut row = vec![0; (value as usize + 1).next_power_of_two().max(16)];
+        row[..self.row.len()].copy_from_slice(&self.row);
+        row[value as usize] = 1;
+        self.row = row.into();
+    }
+
+    #[inline(never)]
+    fn add_to_table(&mut self, value: u64, count: u64) {
+        self.table.get_or_insert_default().add(value, count);
     }
 
     /// The result does not depend on how the values were shared, nor on their order.
@@ -85,7 +87,8 @@ impl Histogram {
         let table = self.table.as_deref();
         let in_row = (0..).zip(&self.row).filter(|&(_, &count)| count > 0);
         let mut counts: Vec<_> = in_row.map(|(value, &count)| (value, u64::from(count))).collect();
-        let longest = counts.last().map_or(0, |&(value, _)| value).max(table.map_or(0, |table| table.longest));
+        let longest =
+            counts.last().map_or(0, |&(value, _)| value).max(table.map_or(0, |table| table.longest));
         counts.extend(table.iter().flat_map(|table| &table.counts).map(|(&value, &count)| (value, count)));
         counts.sort_by_key(|&(value, _)| value);
         let distinct = counts.chunk_by(|a, b| a.0 == b.0).count();

@@ -42,7 +42,10 @@ impl JobQueue {
     /// For so many jobs and threads.
     pub fn new(jobs: usize, threads: usize) -> JobQueue {
         let bound = |thread: usize| jobs * thread / threads;
-        JobQueue { ranges: Mutex::new((0..threads).map(|thread| bound(thread)..bound(thread + 1)).collect()), threads }
+        JobQueue {
+            ranges: Mutex::new((0..threads).map(|thread| bound(thread)..bound(thread + 1)).collect()),
+            threads,
+        }
     }
 
     /// How many threads it is for.

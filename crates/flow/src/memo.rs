@@ -1,5 +1,6 @@
 //! Work done once for each distinct block or path.
 
+use crate::engine::grow;
 use crate::{Block, Path};
 
 /// Remembers a value for each cached block, such as its text in a listing, and finds it without hashing.
@@ -37,7 +38,7 @@ impl<T> BlockMemo<T> {
             self.values.clear();
         }
         if self.values.len() < blocks {
-            self.values.resize_with(blocks, || None);
+            grow(&mut self.values, blocks, || None);
         }
         &mut self.values
     }
@@ -79,7 +80,7 @@ impl<T> PathMemo<T> {
             self.values.clear();
         }
         if self.values.len() <= id.index() {
-            self.values.resize_with(id.index() + 1, || None);
+            grow(&mut self.values, id.index() + 1, || None);
         }
         self.values[id.index()].get_or_insert_with(compute)
     }

@@ -52,6 +52,10 @@ impl Tally {
         Tally::default()
     }
 
+    pub(crate) fn reserve(&mut self, blocks: usize) {
+        self.blocks.reserve_exact(blocks);
+    }
+
     /// Each distinct block with how often it ran, in no order.
     pub fn blocks(&self) -> impl Iterator<Item = (&Block, u64)> {
         self.blocks.iter().filter(|(_, count)| count.ran > 0).map(|(block, count)| (block, count.ran))
@@ -66,7 +70,8 @@ impl Tally {
             let count = count.ran.checked_sub(cut_off).filter(|&count| count > 0)?;
             Some(Edge { from: branch.from, to: branch.to?, code: block.code(), count })
         };
-        let mut edges: Vec<Edge> = self.blocks.iter().filter_map(edge).collect();
+        let mut edges = Vec::with_capacity(self.blocks.len());
+        edges.extend(self.blocks.iter().filter_map(edge));
         edges.sort_unstable_by_key(|edge| (edge.from, edge.to, edge.code));
         edges.dedup_by(|later, kept| {
             let same = (later.from, later.to, later.code) == (kept.from, kept.to, kept.code);

@@ -65,6 +65,24 @@ impl<R: Fn(u64, &mut [u8])> Idioms<R> {
         }
     }
 
+    /// Whether a call may end just before `address`. x86 code cannot be read backwards, so that goes by its bytes.
+    pub fn may_follow_call(&self, address: u64) -> bool {
+        match self.isa {
+            Isa::X86_32 | Isa::X86_64 => {
+                let bytes: [u8; 7] = self.bytes(address.wrapping_sub(7));
+                // `call rel32`, a far call to a constant, or opcode FF with 2 or 3 in the ModR/M's register field.
+                let is_indirect = |pair: &[u8]| pair[0] == 0xff && pair[1] >> 4 & 3 == 1;
+                bytes[2] == 0xe8 || bytes[0] == 0x9a || bytes.windows(2).any(is_indirect) || bytes == [0; 7]
+            }
+            Isa::A64 => {
+                // `bl`, or `blr` with or without pointer authentication.
+                let word = u32::from_le_bytes(self.bytes(address.wrapping_sub(4)));
+                word >> 26 == 0x25 || word & 0xfeff_f000 == 0xd63f_0000
+            }
+            _ => true,
+        }
+    }
+
     /// Whether the instruction at `address` waits for as long as there is nothing to do: `hlt` or `mwait`.
     pub fn is_halt(&self, address: u64) -> bool {
         let is_x86 = matches!(self.isa, Isa::X86_16 | Isa::X86_32 | Isa::X86_64);

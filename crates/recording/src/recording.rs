@@ -165,7 +165,8 @@ impl Recording {
     /// Each thread spends time and memory on learning the code, while the time that one more saves falls with the square
     /// of their number. So the most that are of use grow with the root of the work: 8 for 8 MB, and 90 for 1 GB.
     pub fn thread_count<'a>(&self, jobs: impl IntoIterator<Item = &'a Job<'a>>) -> usize {
-        let (count, bytes) = jobs.into_iter().fold((0, 0), |(count, bytes), job| (count + 1, bytes + job.size()));
+        let (count, bytes) =
+            jobs.into_iter().fold((0, 0), |(count, bytes), job| (count + 1, bytes + job.size()));
         let useful = (bytes / self.job_bytes / 2).isqrt().max(2);
         thread_count(self.options.jobs, useful.min(count) as usize)
     }

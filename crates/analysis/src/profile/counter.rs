@@ -7,7 +7,6 @@ use crate::whole_calls::WholeCalls;
 
 pub(super) struct Counter<'a> {
     catalog: &'a Catalog,
-    has_time: bool,
     pub(super) sums: Sums,
     whole_calls: WholeCalls,
 }
@@ -27,13 +26,8 @@ struct LegCost {
 }
 
 impl<'a> Counter<'a> {
-    pub(super) fn new(catalog: &'a Catalog, has_time: bool) -> Counter<'a> {
-        Counter {
-            catalog,
-            has_time,
-            sums: Sums::default(),
-            whole_calls: WholeCalls::default(),
-        }
+    pub(super) fn new(catalog: &'a Catalog) -> Counter<'a> {
+        Counter { catalog, sums: Sums::default(), whole_calls: WholeCalls::default() }
     }
 
     /// Counts a frame from `now` on, which may be after its start.
@@ -85,7 +79,7 @@ impl Observer for Counter<'_> {
     fn leave(&mut self, track: &Track<'_>, frame: &Frame, ending: Ending) {
         self.depart(frame, innermost(&track.frames), track.now);
         self.whole_calls.leave(track, frame, ending, |call| {
-            self.sums.function(call.function).add_duration(call.weight, self.has_time);
+            self.sums.function(call.function).add_duration(call.weight);
         });
     }
 
@@ -103,12 +97,11 @@ impl LegObserver for Counter<'_> {
     }
 
     #[inline(always)]
-    fn end_frame(&mut self, frame: &Frame, parent: FunctionId, now: Moment) {
-        let weight = now.wrapping_since(frame.start);
+    fn end_frame(&mut self, frame: &Frame, parent: FunctionId, weight: Weight) {
         let sum = self.sums.leave(frame.function, parent, weight);
         if frame.is_call() {
             sum.calls += 1;
-            sum.add_duration(weight, self.has_time);
+            sum.add_duration(weight);
         }
     }
 

@@ -80,7 +80,7 @@ impl Profile {
 
     /// Decodes the selected trace, and adds its costs.
     pub fn add(&mut self, recording: &Recording) -> Summary {
-        let new_counter = || Counter::new(&self.catalog, self.options.time);
+        let new_counter = || Counter::new(&self.catalog);
         let (index, counters, summary) = Index::observe(recording, &self.catalog, self.options, new_counter);
         for counter in counters {
             self.sums.merge(&self.catalog, counter.sums);

@@ -67,7 +67,9 @@ impl Total {
 
     fn push(totals: &mut Vec<Total>, key: u32, weight: Weight) {
         let fields = [weight.instructions, weight.time, weight.cycles];
-        for (key, weight) in [(key, fields.map(|it| it as u32)), (key | Total::HIGH, fields.map(|it| (it >> 32) as u32))] {
+        for (key, weight) in
+            [(key, fields.map(|it| it as u32)), (key | Total::HIGH, fields.map(|it| (it >> 32) as u32))]
+        {
             totals.extend((weight != [0; 3]).then_some(Total { key, weight }));
         }
     }
@@ -102,10 +104,8 @@ impl Presence {
 
 impl FunctionSum {
     #[inline(always)]
-    pub(super) fn add_duration(&mut self, call: Weight, has_time: bool) {
-        if has_time {
-            self.times.add(call.time);
-        }
+    pub(super) fn add_duration(&mut self, call: Weight) {
+        self.times.add(call.time);
         self.instructions.add(call.instructions);
     }
 }
@@ -114,6 +114,25 @@ impl FunctionSum {
 #[inline(always)]
 fn place(function: FunctionId) -> usize {
     function.wrapping_sub(STAND_IN) as usize
+}
+
+/// Moves `weight` from the own cost of `parent` to that of a function. Gives that function's sum, and the presence of
+/// its module unless that is the parent's, which is present already.
+#[inline(always)]
+fn move_weight<'a>(
+    functions: &'a mut [FunctionSum],
+    modules: &'a mut [ModuleSum],
+    id: FunctionId,
+    parent: FunctionId,
+    weight: Weight,
+) -> (&'a mut FunctionSum, Option<&'a mut Presence>) {
+    let parent = &mut functions[place(parent)];
+    parent.own.wrapping_sub(weight);
+    let parent_module = parent.module;
+    let sum = &mut functions[place(id)];
+    sum.own.wrapping_add(weight);
+    let module = (sum.module != parent_module).then(|| &mut modules[sum.module as usize].presence);
+    (sum, module)
 }
 
 impl Default for Sums {
@@ -166,30 +185,20 @@ impl Sums {
     /// A function gets a frame on top of one of `parent`, and `weight` is counted as if that had ended.
     #[inline(always)]
     pub(super) fn enter(&mut self, catalog: &Catalog, id: FunctionId, parent: FunctionId, weight: Weight) {
-        let sum = self.expect(catalog, id);
-        sum.own.wrapping_add(weight);
+        self.expect(catalog, id);
+        let Sums { functions, modules, .. } = self;
+        let (sum, module) = move_weight(functions, modules, id, parent, weight);
         sum.presence.enter(weight);
-        let module = sum.module;
-        let parent = self.function(parent);
-        parent.own.wrapping_sub(weight);
-        // A module is present already if the parent is in it.
-        if parent.module != module {
-            self.modules[module as usize].presence.enter(weight);
-        }
+        module.into_iter().for_each(|module| module.enter(weight));
     }
 
     /// That frame ends, having taken `weight`.
     #[inline(always)]
     pub(super) fn leave(&mut self, id: FunctionId, parent: FunctionId, weight: Weight) -> &mut FunctionSum {
-        let parent = self.function(parent);
-        parent.own.wrapping_sub(weight);
-        let parent_module = parent.module;
-        let sum = &mut self.functions[place(id)];
-        sum.own.wrapping_add(weight);
+        let Sums { functions, modules, .. } = self;
+        let (sum, module) = move_weight(functions, modules, id, parent, weight);
         sum.presence.leave(weight);
-        if sum.module != parent_module {
-            self.modules[sum.module as usize].presence.leave(weight);
-        }
+        module.into_iter().for_each(|module| module.leave(weight));
         sum
     }
 

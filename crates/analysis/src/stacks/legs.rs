@@ -7,7 +7,7 @@
 use super::frame::{Ending, Frame, NodeId};
 use super::steps::Step;
 use super::track::{Observer, Track};
-use super::weight::Moment;
+use super::weight::{Moment, Weight};
 use crate::functions::FunctionId;
 
 /// The function of the frame that stands for the true ones in the first pass.
@@ -21,8 +21,8 @@ pub(crate) trait LegObserver: Observer + Send {
     /// A frame of `function` begins on top of one of `parent`.
     fn begin_frame(&mut self, function: FunctionId, parent: FunctionId);
 
-    /// Such a frame ends.
-    fn end_frame(&mut self, frame: &Frame, parent: FunctionId, now: Moment);
+    /// Such a frame ends, having taken `weight`.
+    fn end_frame(&mut self, frame: &Frame, parent: FunctionId, weight: Weight);
 
     /// So much of the leg's time, which is charged to `function` as the innermost frame, was untraced.
     fn untraced_in_leg(&mut self, function: FunctionId, time: u64);
@@ -50,7 +50,7 @@ impl LegObserver for Nobody {
 
     fn begin_frame(&mut self, _: FunctionId, _: FunctionId) {}
 
-    fn end_frame(&mut self, _: &Frame, _: FunctionId, _: Moment) {}
+    fn end_frame(&mut self, _: &Frame, _: FunctionId, _: Weight) {}
 
     fn untraced_in_leg(&mut self, _: FunctionId, _: u64) {}
 
@@ -77,7 +77,12 @@ pub(super) enum SketchMark {
     /// The first step of the job's stay with this number.
     Begin(u32, Step),
     /// A leg that has had steps. Its moments count from the start of the job.
-    Leg { start_time: u64, end: Moment, opened: u16, aside: u32 },
+    Leg {
+        start_time: u64,
+        end: Moment,
+        opened: u16,
+        aside: u32,
+    },
     /// The start of tracing with this number in its stay, just before a barrier.
     Enable(u32, Step),
     Barrier(Step),

@@ -103,7 +103,8 @@ impl<'a> Player<'a> {
 
     /// Enters the frames that are open at the next barrier, and were not at the last.
     fn enter_opened(&mut self, count: u16, observer: &mut impl Observer) {
-        let Some(&Edit::Number(first)) = self.edits.iter().find(|edit| !matches!(edit, Edit::SkipStop(_))) else {
+        let Some(&Edit::Number(first)) = self.edits.iter().find(|edit| !matches!(edit, Edit::SkipStop(_)))
+        else {
             return;
         };
         for node in &self.index.tables.nodes[first.0 as usize..][..count.into()] {

@@ -78,7 +78,11 @@ impl<'a> Index<'a> {
         self.replay_jobs(&self.needed_jobs(), new_observer)
     }
 
-    fn replay_jobs<O: Observer + Send>(&self, jobs: &[usize], new_observer: impl Fn() -> O + Sync) -> (Vec<O>, Summary) {
+    fn replay_jobs<O: Observer + Send>(
+        &self,
+        jobs: &[usize],
+        new_observer: impl Fn() -> O + Sync,
+    ) -> (Vec<O>, Summary) {
         let queue = JobQueue::new(jobs.len(), self.expect_jobs(jobs));
         let shares = on_threads(queue.threads(), |thread| {
             let mut observer = new_observer();
@@ -93,7 +97,7 @@ impl<'a> Index<'a> {
                 let mut job = worker.start(self.jobs[job]);
                 worker.turn(&mut job, |steps| {
                     handful.clear();
-                    handful.extend(steps.iter_from(0));
+                    handful.extend(steps.iter());
                     let mut steps = &handful[..];
                     while !steps.is_empty()
                         && let Some(count) = self.play_if_needed(&mut player, stay, steps, &mut observer)
@@ -143,13 +147,17 @@ impl<'a> Index<'a> {
         let queue = JobQueue::new(sketches.len(), observers.len());
         let shares = on_threads(queue.threads(), |thread| {
             let (mut observer, mut player) = (new_observer(), Player::new(self));
-            let mut sketched = std::iter::from_fn(|| queue.next(thread)).flat_map(|job| Some((job, sketches[job].as_ref()?)));
-            let is_right = sketched.all(|(job, sketch)| player.play_sketch(self.first_stays[job], sketch, &mut observer));
+            let mut sketched = std::iter::from_fn(|| queue.next(thread))
+                .flat_map(|job| Some((job, sketches[job].as_ref()?)));
+            let is_right = sketched
+                .all(|(job, sketch)| player.play_sketch(self.first_stays[job], sketch, &mut observer));
             is_right.then_some(observer)
         });
         observers.extend(shares.into_iter().collect::<Option<Vec<_>>>()?);
-        let is_needed = |job: usize| (self.first_stays[job]..self.first_stays[job + 1]).any(|stay| self.is_needed(stay));
-        let others: Vec<_> = (0..self.jobs.len()).filter(|&job| sketches[job].is_none() && is_needed(job)).collect();
+        let is_needed =
+            |job: usize| (self.first_stays[job]..self.first_stays[job + 1]).any(|stay| self.is_needed(stay));
+        let others: Vec<_> =
+            (0..self.jobs.len()).filter(|&job| sketches[job].is_none() && is_needed(job)).collect();
         drop(sketches);
         if !others.is_empty() {
             observers.extend(self.replay_jobs(&others, new_observer).0);
@@ -272,7 +280,7 @@ impl<'a> Producer for StepProducer<'a> {
         let mut job = paused.unwrap_or_else(|| Box::new(self.worker.start(self.index.jobs[self.jobs[job]])));
         batch.clear();
         let collect = |steps: Steps<'_>| {
-            batch.extend(steps.iter_from(0));
+            batch.extend(steps.iter());
             enough_if(batch.len() >= BATCH_STEPS)
         };
         if !self.worker.turn(&mut job, collect) {

@@ -99,7 +99,7 @@ impl Index<'_> {
         };
         let mut steps = worker.start(self.jobs[job]);
         worker.turn(&mut steps, |steps| {
-            until = until.or_else(|| steps.iter_from(0).find_map(|step| play(&step)));
+            until = until.or_else(|| steps.iter().find_map(|step| play(&step)));
             enough_if(until.is_some())
         });
 

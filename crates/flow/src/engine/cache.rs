@@ -12,7 +12,7 @@ use super::ids::{BlockId, NodeId, PathId};
 use super::learn::Draft;
 use super::path_table::PathTable;
 use super::taken::Taken;
-use crate::{Block, BlockMemo, Sink};
+use crate::{Block, BlockMemo, Sink, Tally};
 
 /// Decoded code, and the paths that traces took through it.
 ///
@@ -115,6 +115,16 @@ impl Cache {
         self.drain_totals(|graph, block, times| sink.counted(&graph.block(block), times));
     }
 
+    /// The same as [`Cache::flush_counts`] for a cache that is of no more use. The tally can then have its memory.
+    pub fn into_tally(mut self, tally: &mut Tally) {
+        self.counts.expect_blocks(self.graph.block_count());
+        self.counts.spread(&mut self.paths);
+        drop(self.paths);
+        let blocks = self.counts.drain();
+        tally.reserve(blocks.len());
+        blocks.for_each(|(block, times)| tally.counted(&self.graph.block(block), times));
+    }
+
     /// As [`Cache::flush_counts`], but calls `visit` with each block's value in `memo`, which `compute` gives if it
     /// is not yet known. That is faster if the same blocks are flushed again and again.
     pub fn flush_counts_through<T>(
@@ -136,16 +146,16 @@ impl Cache {
         self.counts.drain().for_each(|(block, times)| visit(&self.graph, block, times));
     }
 
-    /// Notes cached paths that were taken, for the sink and the statistics. Counting is done in their entries.
+    /// Notes a cached path that was taken, for the sink and the statistics. Counting is done in its entry.
     #[inline(always)]
-    pub(super) fn note<const DELIVERY: u8>(&mut self, paths: &[PathId]) {
+    pub(super) fn note<const DELIVERY: u8>(&mut self, path: PathId) {
         if DELIVERY == COUNTED {
-            self.last_counted = paths.last().copied().unwrap_or(self.last_counted);
+            self.last_counted = path;
             return;
         }
-        self.paths_taken += paths.len() as u64;
+        self.paths_taken += 1;
         if DELIVERY == IN_ORDER {
-            self.taken.paths.extend_from_slice(paths);
+            self.taken.paths.push(path);
         }
     }
 

@@ -1,5 +1,6 @@
 //! The counts that a cache holds until they are flushed.
 
+use super::grow;
 use super::ids::{BlockId, PathId};
 use super::path_table::{Entry, PathTable};
 
@@ -28,8 +29,8 @@ impl Counts {
     #[inline]
     pub(super) fn expect_blocks(&mut self, count: usize) {
         if self.totals.len() < count {
-            self.totals.resize(count, 0);
-            self.blocks.resize(count + 1, BlockId::default());
+            grow(&mut self.totals, count, || 0);
+            grow(&mut self.blocks, count + 1, BlockId::default);
         }
     }
 

@@ -5,7 +5,7 @@ use super::cache::Cache;
 use super::ids::{Flags, NodeId, PathId, PathStart};
 use super::learn::awaits_target;
 use super::outcomes::Outcomes;
-use super::path_table::{Key, PredictionSlot, Rest};
+use super::path_table::{Entry, Key, PredictionSlot, Rest};
 use super::returns::{INLINE_PUSHES, ReturnStack};
 use super::rules::Rules;
 use super::taken::Paths;
@@ -45,7 +45,7 @@ pub(super) struct Query {
     pub(super) target: u64,
     pub(super) slot: PredictionSlot,
     pub(super) flags: Flags,
-    /// Where it ends among [`Tokens`](super::Tokens), unless some of those are raw.
+    /// Where it ends among [`Tokens`](super::Tokens).
     pub(super) end: TokenCount,
 }
 
@@ -91,10 +91,11 @@ impl<'a, 'w, const DELIVERY: u8, const RETURNS: bool> FastWalker<'a, 'w, DELIVER
         let bits = outcomes.raw().unwrap_or_else(|| outcomes.unpack().with_stop_bit());
         let query = Query::new(self.origin, bits, target.unwrap_or(0), flags);
         let cache = &mut *self.workspace.cache;
-        let path = cache.paths.predicted(query.slot);
-        if let Some(next) = take_if_right::<DELIVERY, RETURNS>(cache, self.returns, self.node, &query, path) {
-            self.node = next;
-            cache.note::<DELIVERY>(&[path]);
+        if let Some((path, entry)) =
+            take_predicted::<DELIVERY, RETURNS>(cache, self.returns, self.node, &query, 0)
+        {
+            self.node = entry.next_node;
+            cache.note::<DELIVERY>(path);
         } else {
             self.apart(|walker| {
                 if walker.workspace.cache.is_full() {
@@ -113,7 +114,10 @@ impl<'a, 'w, const DELIVERY: u8, const RETURNS: bool> FastWalker<'a, 'w, DELIVER
 
     /// Runs `work` out of line on a copy, so that the hot loop can keep this walker in registers.
     #[inline(always)]
-    fn apart<T>(&mut self, work: impl FnOnce(&mut FastWalker<'_, 'w, DELIVERY, RETURNS>) -> T) -> T {
+    pub(super) fn apart<T>(
+        &mut self,
+        work: impl FnOnce(&mut FastWalker<'_, 'w, DELIVERY, RETURNS>) -> T,
+    ) -> T {
         #[cold]
         #[inline(never)]
         fn call<W, T>(walker: &mut W, work: impl FnOnce(&mut W) -> T) -> T {
@@ -203,7 +207,7 @@ impl<'a, 'w, const DELIVERY: u8, const RETURNS: bool> FastWalker<'a, 'w, DELIVER
             cache.counts.add_path(path, entry);
         }
         if has_blocks {
-            cache.note::<DELIVERY>(&[path]);
+            cache.note::<DELIVERY>(path);
         }
         Some(rest)
     }
@@ -231,17 +235,22 @@ impl<'a, 'w, const DELIVERY: u8, const RETURNS: bool> FastWalker<'a, 'w, DELIVER
     }
 }
 
-/// Takes `path` if it is all of a batch from `node`, and gives the node at which it ends. [`Cache::note`] must follow.
+/// Takes the predicted path if that is the regular one for a batch from `node`, and leaves `spare` of its outcomes.
+/// [`Cache::note`] must follow.
 #[inline(always)]
-pub(super) fn take_if_right<const DELIVERY: u8, const RETURNS: bool>(
-    cache: &mut Cache,
+pub(super) fn take_predicted<'c, const DELIVERY: u8, const RETURNS: bool>(
+    cache: &'c mut Cache,
     returns: &mut ReturnStack,
     node: NodeId,
     query: &Query,
-    path: PathId,
-) -> Option<NodeId> {
+    spare: u8,
+) -> Option<(PathId, &'c Entry)> {
+    let path = cache.paths.predicted(query.slot);
     let entry = cache.paths.entries.get_mut(path.index())?;
-    if !entry.key.equals(&query.key(node)) || RETURNS && !returns.fits(&entry.stack) {
+    if !entry.key.equals(&query.key(node))
+        || RETURNS && !returns.fits(&entry.stack)
+        || entry.rest.outcomes < spare
+    {
         return None;
     }
     if RETURNS {
@@ -250,7 +259,7 @@ pub(super) fn take_if_right<const DELIVERY: u8, const RETURNS: bool>(
     if DELIVERY == COUNTED {
         cache.counts.add_path(path, entry);
     }
-    Some(entry.next_node)
+    Some((path, entry))
 }
 
 pub(super) fn report_paths(workspace: &mut Workspace<'_>, stamps: &mut [Stamp]) {

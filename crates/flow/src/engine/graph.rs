@@ -14,6 +14,7 @@ use hashbrown::HashTable;
 use super::basic_block::{BasicBlock, PackedBasicBlock};
 use super::ids::{BlockId, NodeId};
 use super::interworking::pointee;
+use super::reserve;
 use super::rules::{Exit, Needs, Rules};
 use crate::{Block, Code, CodeId, Effect, GapCause, Isa};
 
@@ -161,14 +162,20 @@ impl Graph {
 
     fn add(&mut self, hash: u64, view: ViewId, pointer: u64) -> NodeId {
         let id = NodeId::new(self.nodes.len());
-        self.links.push(Links::default());
-        self.nodes.push(Node { pointer, view, basic_block: 0, reached_by: None });
+        self.push(Links::default(), Node { pointer, view, basic_block: 0, reached_by: None });
         let rehash = |id: &NodeId| {
             let node = &self.nodes[id.index()];
             self.hasher.hash_one((node.pointer, node.view))
         };
         self.by_pointer.insert_unique(hash, id, rehash);
         id
+    }
+
+    fn push(&mut self, links: Links, node: Node) {
+        reserve(&mut self.links, 1);
+        reserve(&mut self.nodes, 1);
+        self.links.push(links);
+        self.nodes.push(node);
     }
 
     /// The block in which the indirect branch of `node` leads to `target`.
@@ -181,13 +188,13 @@ impl Graph {
     }
 
     fn find_block_to(&mut self, node: NodeId, target: NodeId) -> BlockId {
-        let copy = *self.copy_by_target.entry((node, target)).or_insert_with(|| {
+        let new = NodeId::new(self.nodes.len());
+        let copy = *self.copy_by_target.entry((node, target)).or_insert(new);
+        if copy == new {
             let mut links = self.links[node.index()];
             links.next[1] = target;
-            self.links.push(links);
-            self.nodes.push(self.nodes[node.index()]);
-            NodeId::new(self.nodes.len() - 1)
-        });
+            self.push(links, self.nodes[node.index()]);
+        }
         if let Some(target) = self.nodes.get_mut(target.index()) {
             target.reached_by = NonZeroU32::new(copy.index() as u32).map(|copy| (node, copy));
         }
@@ -241,6 +248,7 @@ impl Graph {
             && matches!(exit.needs, Needs::Outcome | Needs::Waypoint { conditional: true, indirect: false });
         self.links[id.index()] = Links { next, exit: Some(exit), is_conditional };
         self.nodes[id.index()].basic_block = self.basic_blocks.len() as u32;
+        reserve(&mut self.basic_blocks, 1);
         self.basic_blocks.push(basic_block.pack());
         Ok((next, exit))
     }

@@ -70,7 +70,12 @@ impl Progress {
 
     /// Where a return leads whose target the trace leaves out.
     #[inline(always)]
-    fn return_node(&mut self, open_calls: &[NodeId], returns: &ReturnStack, graph: &mut Graph) -> Option<NodeId> {
+    fn return_node(
+        &mut self,
+        open_calls: &[NodeId],
+        returns: &ReturnStack,
+        graph: &mut Graph,
+    ) -> Option<NodeId> {
         match self.pop(open_calls, returns)? {
             Caller::Own(node) => Some(node),
             Caller::Earlier(address) => Some(graph.target_node(self.node, address)),
@@ -162,7 +167,9 @@ impl Draft {
                     now.outcomes_left -= 1;
                     (graph.block_to(now.node, caller), caller)
                 }
-                Needs::Target | Needs::OutcomeOrTarget if !has_outcome && has_target || starts_with_target => {
+                Needs::Target | Needs::OutcomeOrTarget
+                    if !has_outcome && has_target || starts_with_target =>
+                {
                     // A return that is not compressed pops the stack all the same.
                     if exit.needs == Needs::OutcomeOrTarget && now.pop(open_calls, returns).is_none() {
                         break;
@@ -233,11 +240,18 @@ impl Draft {
 
 /// Whether the first branch from `node` on that takes trace is one whose target can be deferred. That of a near return
 /// never is (Intel SDM, "Deferred TIPs").
-pub(super) fn awaits_target(mut node: NodeId, graph: &mut Graph, code: &mut dyn Code, rules: &dyn Rules) -> bool {
+pub(super) fn awaits_target(
+    mut node: NodeId,
+    graph: &mut Graph,
+    code: &mut dyn Code,
+    rules: &dyn Rules,
+) -> bool {
     for _ in 0..MAX_BLOCKS {
         match graph.visit(node, code, rules).map(|(next, exit)| (next[1], exit.needs)) {
             Ok((next, Needs::Nothing)) => node = next,
-            Ok((_, Needs::Target)) => return graph.basic_block(node).branch_kind() != Some(BranchKind::Return),
+            Ok((_, Needs::Target)) => {
+                return graph.basic_block(node).branch_kind() != Some(BranchKind::Return);
+            }
             _ => break,
         }
     }

@@ -129,3 +129,18 @@ pub use token_walk::{Followed, TokenWalk};
 pub use tokens::{TokenCount, TokenWriter, Tokens};
 pub use walk_guard::WalkGuard;
 pub use workspace::Workspace;
+
+/// Makes room in a list of the cache. It grows fourfold, since each copy touches fresh memory, and unused room costs none.
+#[inline]
+pub(crate) fn reserve<T>(list: &mut Vec<T>, room: usize) {
+    if list.capacity() - list.len() < room {
+        list.reserve_exact((list.len() * 3).max(room).max(1 << 9));
+    }
+}
+
+/// Lengthens such a list to `len`.
+#[inline(never)]
+pub(crate) fn grow<T>(list: &mut Vec<T>, len: usize, value: impl FnMut() -> T) {
+    reserve(list, len - list.len());
+    list.resize_with(len, value);
+}

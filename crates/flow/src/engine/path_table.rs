@@ -4,6 +4,7 @@
 //! loop therefore first tries a *prediction*, which it can fetch from the trace alone, and only compares the key.
 
 use super::ids::{BlockId, Flags, NodeId, PathId, PathStart, Tag};
+use super::reserve;
 use super::returns::{INLINE_PUSHES, ReturnStack, StackEffect};
 
 /// All that decides a path, but for the callers that it returns to.
@@ -37,7 +38,9 @@ impl Key {
     /// The braces copy the fields, to which a packed struct allows no reference.
     #[inline(always)]
     pub(super) fn equals(&self, other: &Key) -> bool {
-        self.start == other.start && { self.outcomes } == { other.outcomes } && { self.target } == { other.target }
+        self.start == other.start && { self.outcomes } == { other.outcomes } && { self.target } == {
+            other.target
+        }
     }
 }
 
@@ -60,7 +63,7 @@ impl Rest {
 
 /// All that the hot loop needs of a path. Without return compression, that is its first 32 bytes.
 #[derive(Clone, Copy, Debug)]
-#[repr(C, align(32))]
+#[repr(C, align(64))]
 pub(super) struct Entry {
     pub(super) key: Key,
     /// Where it ends.
@@ -113,6 +116,7 @@ const PREDICTION_BITS: u32 = 16;
 const FIRST_PATHS: usize = 1 << 12;
 /// With each further so many, a path must be seen once more.
 const PATHS_PER_SIGHTING: usize = 1 << 15;
+const DISTANT_PATHS: usize = 1 << 14;
 const SIGHTINGS: usize = 1 << 18;
 /// Paths with one key differ in their callers. A search would slow down if they had no limit.
 const MOST_WITH_ONE_KEY: usize = 16;
@@ -138,13 +142,6 @@ pub(crate) struct PathTable {
     blocks: Vec<BlockId>,
     /// The return addresses that do not fit in their paths' entries.
     more_pushes: Vec<u64>,
-}
-
-/// Grows a list fourfold while it is small, since each copy touches fresh memory, and unused room costs none.
-fn reserve<T>(list: &mut Vec<T>, room: usize) {
-    if list.capacity() - list.len() < room && size_of_val(&**list) < 6 << 20 {
-        list.reserve_exact((list.len() * 3).max(room).max(1 << 9));
-    }
 }
 
 impl PathTable {
@@ -181,17 +178,16 @@ impl PathTable {
         slot.tag().unpack(self.predictions[slot.index()])
     }
 
-    /// The same for each of `slots`. It reads those paths' entries, so that all are on their way before one is needed.
+    /// Reads the entries that are predicted for `slots`, so that all are on their way before one is needed. That pays
+    /// only if there are too many to stay near the processor.
     #[inline(always)]
-    pub(super) fn predict_all<const RETURNS: bool>(&self, slots: impl Iterator<Item = PredictionSlot>, paths: &mut [PathId]) {
-        let mut read = 0;
-        for (slot, path) in slots.zip(paths) {
-            *path = self.predicted(slot);
-            if let Some(entry) = self.entries.get(path.index()) {
-                read ^= entry.count as u8 ^ if RETURNS { entry.rest.outcomes } else { 0 };
-            }
+    pub(super) fn fetch<const RETURNS: bool>(&self, slots: impl Iterator<Item = PredictionSlot>) {
+        if self.entries.len() < DISTANT_PATHS {
+            return;
         }
-        std::hint::black_box(read);
+        let entries = slots.filter_map(|slot| self.entries.get(self.predicted(slot).index()));
+        let ends = |entry: &Entry| entry.count as u8 ^ if RETURNS { entry.rest.outcomes } else { 0 };
+        std::hint::black_box(entries.fold(0, |read, entry| read ^ ends(entry)));
     }
 
     #[inline(always)]

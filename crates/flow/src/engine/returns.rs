@@ -16,9 +16,9 @@ pub struct ReturnStack {
 }
 
 /// How many addresses a path can return to that were on the stack at its start.
-pub(super) const CALLERS: usize = 4;
+pub(super) const CALLERS: usize = 5;
 /// How many open calls a path's entry has room for.
-pub(super) const INLINE_PUSHES: usize = 3;
+pub(super) const INLINE_PUSHES: usize = 6;
 /// Open calls that one path may hold; well under the depth of the stack.
 pub(super) const MAX_PUSHES: usize = 24;
 

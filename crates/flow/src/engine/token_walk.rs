@@ -1,9 +1,15 @@
-//! Following [`Tokens`]. The paths of many batches are predicted before any is taken.
+//! Following [`Tokens`]. The predictions for their batches do not depend on one another, so the processor fetches many
+//! entries at a time.
+
+use std::hint::select_unpredictable;
 
 use super::cache::Cache;
-use super::fast_walker::{COUNTED, FastWalker, GROUP, IN_ORDER, Query, SKIPPED, report_paths, take_if_right};
-use super::ids::{Flags, NodeId, PathId};
+use super::fast_walker::{
+    COUNTED, FastWalker, GROUP, IN_ORDER, Query, SKIPPED, report_paths, take_predicted,
+};
+use super::ids::{Flags, NodeId};
 use super::outcomes::Outcomes;
+use super::path_table::Rest;
 use super::returns::ReturnStack;
 use super::rules::Rules;
 use super::tokens::{TokenCount, Tokens, oldest};
@@ -12,7 +18,7 @@ use crate::{Delivery, Isa};
 
 /// How many outcomes a lookup takes where targets may be deferred. Those after the next indirect branch make no
 /// difference, but are in the key.
-const DEFERRED_OUTCOMES: u16 = 12;
+const DEFERRED_OUTCOMES: u16 = 16;
 
 /// Where a decoder is, and how its tokens are to be read.
 #[derive(Debug)]
@@ -27,8 +33,6 @@ pub struct TokenWalk<'a, R> {
     pub address: u64,
     /// Its instruction set.
     pub isa: Isa,
-    /// Unpacks the outcomes of a [raw batch](super::TokenWriter::raw_batch).
-    pub unpack: fn(u64) -> Outcomes,
 }
 
 /// How far [`Workspace::follow_tokens`] has come.
@@ -50,7 +54,7 @@ impl Workspace<'_> {
     /// either side of the last block.
     #[inline]
     pub fn follow_tokens(&mut self, tokens: &mut Tokens, walk: TokenWalk<'_, impl Rules>) -> Followed {
-        let TokenWalk { rules, returns, pushes, address, isa, unpack } = walk;
+        let TokenWalk { rules, returns, pushes, address, isa } = walk;
         let follow = match self.sink.delivery() {
             Delivery::Counted if !pushes => follow::<COUNTED, false>,
             Delivery::Counted => follow::<COUNTED, true>,
@@ -58,17 +62,16 @@ impl Workspace<'_> {
             Delivery::InOrder => follow::<IN_ORDER, true>,
         };
         let node = self.node_at(address, isa, rules);
-        follow(self, tokens, rules, returns, node, unpack)
+        follow(self, tokens, rules, returns, node)
     }
 }
 
 struct Walker<'a, 'w, const DELIVERY: u8, const RETURNS: bool> {
     fast: FastWalker<'a, 'w, DELIVERY, RETURNS>,
     tokens: &'a mut Tokens,
-    unpack: fn(u64) -> Outcomes,
     /// How many batches are done.
     done: usize,
-    /// The place that has been reached. With raw batches, it is right only after a stop.
+    /// The place that has been reached.
     used: TokenCount,
     has_deferred: bool,
     /// Whether the next branch is known to be an indirect jump or call.
@@ -78,8 +81,8 @@ struct Walker<'a, 'w, const DELIVERY: u8, const RETURNS: bool> {
     reported_branches: u32,
 }
 
-/// The plain walker must go on, after so many outcomes of the batch in hand.
-struct Stop(u32);
+/// The plain walker must go on.
+struct Stop;
 
 fn follow<const DELIVERY: u8, const RETURNS: bool>(
     workspace: &mut Workspace<'_>,
@@ -87,12 +90,10 @@ fn follow<const DELIVERY: u8, const RETURNS: bool>(
     rules: &dyn Rules,
     returns: &mut ReturnStack,
     node: NodeId,
-    unpack: fn(u64) -> Outcomes,
 ) -> Followed {
     let mut walker = Walker::<DELIVERY, RETURNS> {
         fast: FastWalker { workspace, rules, returns, node, origin: 0 },
         tokens,
-        unpack,
         done: 0,
         used: TokenCount::default(),
         has_deferred: false,
@@ -117,7 +118,7 @@ impl<const DELIVERY: u8, const RETURNS: bool> Walker<'_, '_, DELIVERY, RETURNS> 
                 self.fast.make_room();
             }
             if DELIVERY == IN_ORDER && !self.is_done() && self.fast.workspace.sink.is_full() {
-                return Err(Stop(0));
+                return Err(Stop);
             }
         }
         Ok(())
@@ -125,33 +126,35 @@ impl<const DELIVERY: u8, const RETURNS: bool> Walker<'_, '_, DELIVERY, RETURNS> 
 
     #[inline(always)]
     fn is_done(&self) -> bool {
-        if self.tokens.may_defer { self.used == self.tokens.end } else { self.done == self.tokens.batches().len() }
+        self.used == self.tokens.end
     }
 
-    /// Follows up to [`GROUP`] batches. Their predictions do not depend on one another, so the processor fetches many
-    /// entries at a time.
+    /// Follows up to [`GROUP`] batches.
     #[inline(always)]
     fn follow_group(&mut self) -> Result<(), Stop> {
-        let batches = &self.tokens.batches()[self.done..];
-        let mut batches = &batches[..batches.len().min(GROUP)];
-        let mut paths = [PathId::NONE; GROUP];
-        self.fast.workspace.cache.paths.predict_all::<RETURNS>(batches.iter().map(|batch| batch.slot), &mut paths);
-        let mut paths = &paths[..];
+        let all = self.tokens.batches();
+        let group = &all[..all.len().min(self.done + GROUP)];
+        self.fast.workspace.cache.paths.fetch::<RETURNS>(group[self.done..].iter().map(|batch| batch.slot));
+        let mut result = Ok(());
+        let mut outcomes_used = 0;
         loop {
             let FastWalker { workspace, returns, node, .. } = &mut self.fast;
-            let count = take_predicted::<DELIVERY, RETURNS>(workspace.cache, returns, node, batches, paths);
-            self.done += count;
-            let Some(batch) = batches.get(count) else { break };
-            let outcomes = outcomes_of(batch, self.unpack);
-            self.fast.follow_unpredicted(*batch, outcomes).map_err(|left| Stop(outcomes.len() - left))?;
+            self.done +=
+                follow_predicted::<DELIVERY, RETURNS>(workspace.cache, returns, node, &group[self.done..]);
+            let Some(batch) = group.get(self.done) else { break };
+            let outcomes = Outcomes::from_stop_bit(batch.outcomes);
+            if let Err(left) = self.fast.follow_unpredicted(*batch, outcomes) {
+                (result, outcomes_used) = (Err(Stop), outcomes.len() - left);
+                break;
+            }
             self.done += 1;
-            (batches, paths) = (&batches[count + 1..], &paths[count + 1..]);
             if DELIVERY == IN_ORDER && self.fast.workspace.cache.taken.paths.len() > 2 * GROUP {
                 break;
             }
         }
-        self.used = self.tokens.batches()[self.done - 1].end;
-        Ok(())
+        self.used = all[..self.done].last().map_or(TokenCount::default(), |batch| batch.end);
+        self.used.outcomes += outcomes_used as u16;
+        result
     }
 
     /// The same where targets may be deferred. Only a path tells where the next starts, so each waits for the last.
@@ -164,35 +167,57 @@ impl<const DELIVERY: u8, const RETURNS: bool> Walker<'_, '_, DELIVERY, RETURNS> 
             let upcoming = &self.tokens.batches()[targets.into()..];
             let place = |target: Option<&Query>| target.map_or(self.tokens.end, |target| target.end).outcomes;
             let is_due = place(upcoming.first()) == index;
-            let target = upcoming.first().filter(|target| is_due || self.awaits_target && target.outcomes <= index.into());
+            let target = upcoming
+                .first()
+                .filter(|target| is_due || self.awaits_target && target.outcomes <= index.into());
             let room = place(upcoming.get(target.iter().len())) - index;
-            let address = target.map_or(0, |target| target.target);
-            let flags = Flags::DEFERRED.with_if(Flags::HAS_TARGET, target.is_some());
+            let (has_target, address) = (target.is_some(), target.map_or(0, |target| target.target));
+            let flags = Flags::DEFERRED.with_if(Flags::HAS_TARGET, has_target);
 
             // A path nearly always stops by itself before the next target. Keys that stopped there would be many more.
             let bits = self.tokens.outcomes_from(index);
-            let mut take = |count| {
-                let outcomes = oldest(bits, count);
-                let query = Query::new(self.fast.node.index() as u64, outcomes.with_stop_bit(), address, flags);
-                let rest = self.fast.take_one(&query, outcomes, count.saturating_sub(room) as u8)?;
-                Some((count - u16::from(rest.outcomes), rest.awaits_target))
-            };
             let count = DEFERRED_OUTCOMES.min(self.tokens.end.outcomes - index);
-            let Some((count, awaits_target)) = take(count).or_else(|| take(count.min(room))) else {
+            let taken = self.take_deferred(oldest(bits, count), count.saturating_sub(room), address, flags);
+            let retry = || {
+                let count = count.min(room);
+                Some((
+                    count,
+                    self.fast.apart(|fast| {
+                        let outcomes = oldest(bits, count);
+                        fast.take_one(&deferred_query(fast.node, outcomes, address, flags), outcomes, 0)
+                    })?,
+                ))
+            };
+            let Some((count, rest)) = taken.map(|rest| (count, rest)).or_else(retry) else {
                 // The first of a stretch has no path before it to tell.
                 if std::mem::replace(&mut self.awaits_target, true) || !self.fast.awaits_target() {
-                    return Err(Stop(0));
+                    return Err(Stop);
                 }
                 continue;
             };
-            self.awaits_target = awaits_target;
-            self.used.outcomes += count;
-            if target.is_some() {
+            self.awaits_target = rest.awaits_target;
+            self.used.outcomes += count - u16::from(rest.outcomes);
+            if has_target {
                 self.used.targets += 1;
                 self.has_deferred |= !is_due;
             }
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    fn take_deferred(&mut self, outcomes: Outcomes, spare: u16, target: u64, flags: Flags) -> Option<Rest> {
+        let (query, spare) = (deferred_query(self.fast.node, outcomes, target, flags), spare as u8);
+        let FastWalker { workspace, returns, node, .. } = &mut self.fast;
+        let Some((path, entry)) =
+            take_predicted::<DELIVERY, RETURNS>(workspace.cache, returns, *node, &query, spare)
+        else {
+            return self.fast.apart(|fast| fast.take_one(&query, outcomes, spare));
+        };
+        let rest = entry.rest;
+        *node = entry.next_node;
+        workspace.cache.note::<DELIVERY>(path);
+        Some(rest)
     }
 
     /// Gives the sink the paths that were taken, and the stamps among them.
@@ -215,19 +240,13 @@ impl<const DELIVERY: u8, const RETURNS: bool> Walker<'_, '_, DELIVERY, RETURNS> 
 
     #[inline(always)]
     fn finish(mut self, stop: Option<Stop>) -> Followed {
-        if let Some(Stop(outcomes)) = stop.as_ref().filter(|_| !self.tokens.may_defer) {
-            let done = &self.tokens.batches()[..self.done];
-            let before: u32 = done.iter().map(|batch| outcomes_of(batch, self.unpack).len()).sum();
-            let targets = done.iter().filter(|batch| batch.flags != Flags::NONE).count() as u16;
-            self.used = TokenCount { outcomes: (before + outcomes) as u16, targets };
-        }
         self.report();
         if stop.is_none() {
             let stamps = &self.tokens.stamps[self.reported_stamps..];
             let skipped = if DELIVERY == IN_ORDER { 0 } else { stamps.len().saturating_sub(1) };
             stamps[skipped..].iter().for_each(|stamp| self.fast.workspace.sink.time(stamp.time));
         }
-        let has_moved = self.done > 0 || self.used != TokenCount::default();
+        let has_moved = self.used != TokenCount::default();
         Followed {
             stop: stop.map(|_| self.used),
             next: has_moved.then(|| self.fast.workspace.cache.graph.pointer(self.fast.node)),
@@ -237,26 +256,32 @@ impl<const DELIVERY: u8, const RETURNS: bool> Walker<'_, '_, DELIVERY, RETURNS> 
 }
 
 #[inline(always)]
-fn outcomes_of(batch: &Query, unpack: fn(u64) -> Outcomes) -> Outcomes {
-    if batch.flags.has(Flags::RAW) { unpack(batch.outcomes) } else { Outcomes::from_stop_bit(batch.outcomes) }
+fn deferred_query(node: NodeId, outcomes: Outcomes, target: u64, flags: Flags) -> Query {
+    Query::new(node.index() as u64, outcomes.with_stop_bit(), target, flags)
 }
 
 /// Takes the predicted paths for as long as they are right, and returns how many batches that took.
 #[inline(never)]
-fn take_predicted<const DELIVERY: u8, const RETURNS: bool>(
+fn follow_predicted<const DELIVERY: u8, const RETURNS: bool>(
     cache: &mut Cache,
     returns: &mut ReturnStack,
     node: &mut NodeId,
     batches: &[Query],
-    paths: &[PathId],
 ) -> usize {
-    let mut count = 0;
-    for (batch, &path) in batches.iter().zip(paths) {
-        let Some(next) = take_if_right::<DELIVERY, RETURNS>(cache, returns, *node, batch, path) else { break };
-        *node = next;
-        count += 1;
-    }
-    let has_blocks = |batch: &Query| !batch.flags.has(Flags::RESUMES);
-    cache.note::<DELIVERY>(&paths[..batches[..count].iter().rposition(has_blocks).map_or(0, |last| last + 1)]);
-    count
+    let mut rest = batches.iter();
+    let (mut at, mut last) = (*node, cache.last_counted);
+    let left = loop {
+        let Some(batch) = rest.next() else { break 0 };
+        let Some((path, entry)) = take_predicted::<DELIVERY, RETURNS>(cache, returns, at, batch, 0) else {
+            break rest.len() + 1;
+        };
+        at = entry.next_node;
+        if DELIVERY == COUNTED {
+            last = select_unpredictable(batch.flags.has(Flags::RESUMES), last, path);
+        } else {
+            cache.note::<DELIVERY>(path);
+        }
+    };
+    (*node, cache.last_counted) = (at, last);
+    batches.len() - left
 }

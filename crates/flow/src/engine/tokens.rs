@@ -10,13 +10,16 @@ use super::ids::Flags;
 use super::outcomes::Outcomes;
 use crate::{Stamp, Time};
 
-/// The most outcomes in a batch. Longer ones take fewer lookups, but fewer of them run twice.
-const LONGEST: u16 = 30;
-/// The fewest in a batch that is cut from a longer row.
+/// The most outcomes in a batch.
+const MOST_OUTCOMES: u16 = 42;
+/// The fewest and the most in a batch that is cut from a longer row. Longer ones take fewer lookups, but fewer of them
+/// run twice.
 const SHORTEST: u16 = 15;
+const LONGEST: u16 = 36;
 
 const BIT_BYTES: usize = Tokens::MAX_OUTCOMES / 8;
-const MAX_BATCHES: usize = (Tokens::MAX_TARGETS + Tokens::MAX_OUTCOMES / SHORTEST as usize).next_power_of_two();
+const MAX_BATCHES: usize =
+    (Tokens::MAX_TARGETS + Tokens::MAX_OUTCOMES / SHORTEST as usize).next_power_of_two();
 
 /// The outcomes, the targets and the times of a stretch of trace, for
 /// [`Workspace::follow_tokens`](super::Workspace::follow_tokens).
@@ -82,7 +85,8 @@ impl Tokens {
         self.end = end;
         let batches = self.batches();
         let kept = batches.partition_point(|batch| batch.end.branches() <= end.branches());
-        let last_target = batches[..kept].iter().rfind(|batch| batch.flags != Flags::NONE).map(|batch| batch.target);
+        let last_target =
+            batches[..kept].iter().rfind(|batch| batch.flags != Flags::NONE).map(|batch| batch.target);
         let start = batches[..kept].last().map_or(0, |batch| batch.end.outcomes);
         self.batch_count = kept;
         if !self.may_defer && start < end.outcomes {
@@ -154,7 +158,7 @@ pub struct TokenWriter<'a, const DEFERS: bool> {
 }
 
 impl<const DEFERS: bool> TokenWriter<'_, DEFERS> {
-    /// The place after all that has been added, unless some was [raw](TokenWriter::raw_batch).
+    /// The place after all that has been added.
     #[inline(always)]
     pub fn count(&self) -> TokenCount {
         TokenCount { outcomes: self.outcomes, targets: self.targets }
@@ -183,31 +187,26 @@ impl<const DEFERS: bool> TokenWriter<'_, DEFERS> {
         self.end_batch(address, Flags::HAS_TARGET);
     }
 
-    /// Adds outcomes as they lie in the trace, and the target after them. That spares unpacking them, and is only for
-    /// tokens with no stamps, just after a target.
+    /// The same as [`TokenWriter::outcomes`] and then [`TokenWriter::target`], for 42 outcomes at most, just after a
+    /// target.
     #[inline(always)]
-    pub fn raw_batch(&mut self, outcomes: u64, address: u64) {
-        self.put(outcomes, address, Flags::HAS_TARGET.with_if(Flags::RAW, true), TokenCount::default());
-        self.origin = address;
+    pub fn batch(&mut self, bits: u64, count: u32, address: u64) {
+        self.outcomes += count as u16;
+        self.put_last(Outcomes::new(bits, count), address, Flags::HAS_TARGET);
     }
 
-    /// Tracing stops at the first branch that leads to `to` or needs a target, after any `raw` outcomes. That branch
-    /// leaves the return stack alone. Only [`TokenWriter::enable`] may follow. The tokens may have no stamps, and their
-    /// sink may not take its blocks in order.
+    /// Tracing stops at the first branch that leads to `to` or needs a target. That branch leaves the return stack
+    /// alone. Only [`TokenWriter::enable`] may follow. The tokens may have no stamps, and their sink may not take its
+    /// blocks in order.
     #[inline(always)]
-    pub fn disable(&mut self, raw: Option<u64>, to: Option<u64>) {
-        let flags = Flags::ENDS_TRACING.with_if(Flags::HAS_TARGET, to.is_some());
-        match raw {
-            Some(raw) => self.put(raw, to.unwrap_or(0), flags.with_if(Flags::RAW, true), TokenCount::default()),
-            None => self.end_batch(to.unwrap_or(0), flags),
-        }
+    pub fn disable(&mut self, to: Option<u64>) {
+        self.end_batch(to.unwrap_or(0), Flags::ENDS_TRACING.with_if(Flags::HAS_TARGET, to.is_some()));
     }
 
     /// Tracing starts again at `address`, in the same code and mode.
     #[inline(always)]
     pub fn enable(&mut self, address: u64) {
-        self.put(Outcomes::EMPTY.with_stop_bit(), address, Flags::RESUMES, TokenCount::default());
-        self.origin = address;
+        self.put_last(Outcomes::EMPTY, address, Flags::RESUMES);
     }
 
     /// Ends the tokens.
@@ -222,7 +221,7 @@ impl<const DEFERS: bool> TokenWriter<'_, DEFERS> {
 
     #[inline(always)]
     fn end_batch(&mut self, target: u64, flags: Flags) {
-        while self.outcomes - self.cut > LONGEST {
+        while self.outcomes - self.cut > MOST_OUTCOMES {
             let upcoming = self.tokens.outcomes_from(self.cut);
             let len = natural_len(upcoming);
             let outcomes = oldest(upcoming, len).with_stop_bit();
@@ -230,16 +229,23 @@ impl<const DEFERS: bool> TokenWriter<'_, DEFERS> {
             self.put(outcomes, 0, Flags::NONE, TokenCount { outcomes: self.cut, targets: self.targets });
             self.origin = outcomes;
         }
-        let stop_bit = 1 << (self.outcomes - self.cut);
+        let count = u32::from(self.outcomes - self.cut);
+        self.put_last(Outcomes::new(self.recent & ((1 << count) - 1), count), target, flags);
+    }
+
+    /// Adds a batch that ends after all the outcomes.
+    #[inline(always)]
+    fn put_last(&mut self, outcomes: Outcomes, target: u64, flags: Flags) {
         self.cut = self.outcomes;
         self.targets += u16::from(flags != Flags::NONE);
-        self.put(self.recent & (stop_bit - 1) | stop_bit, target, flags, self.count());
+        self.put(outcomes.with_stop_bit(), target, flags, self.count());
         self.origin = target;
     }
 
     #[inline(always)]
     fn put(&mut self, outcomes: u64, target: u64, flags: Flags, end: TokenCount) {
-        self.tokens.batches[self.batches % MAX_BATCHES] = Query { end, ..Query::new(self.origin, outcomes, target, flags) };
+        self.tokens.batches[self.batches % MAX_BATCHES] =
+            Query { end, ..Query::new(self.origin, outcomes, target, flags) };
         self.batches += 1;
     }
 }

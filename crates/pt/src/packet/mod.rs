@@ -6,7 +6,9 @@ mod opcode;
 mod parse;
 pub(crate) mod scan;
 
-pub(crate) use opcode::{CYC, CYC_MASK, EXTENDED, IP_OPCODE_MASK, LONG_TNT, MTC, OVF, PAD, TIP, TIP_PGD, TIP_PGE};
+pub(crate) use opcode::{
+    CYC, CYC_MASK, EXTENDED, IP_OPCODE_MASK, LONG_TNT, MTC, OVF, PAD, TIP, TIP_PGD, TIP_PGE,
+};
 pub(crate) use parse::{Parser, cyc, pad_or_tnt, pads_and_tnts};
 
 /// One packet. A field named `fup` says that a FUP with the packet's address follows.

@@ -4,15 +4,16 @@
 //! predict. So each round here takes some short TNTs and the packet after them, and does the same work whatever they are.
 
 #[cfg(target_arch = "x86_64")]
-mod bmi2;
+mod avx2;
 mod forms;
 mod reader;
 mod short_tnts;
 
-use unspool_flow::engine::{Outcomes, TokenCount, Tokens};
+use unspool_flow::engine::{TokenCount, Tokens};
 
 use self::forms::FORMS;
 use self::reader::{Reader, Round, Stop};
+use self::short_tnts::ShortTnts;
 use crate::packet::{EXTENDED, IP_OPCODE_MASK, LONG_TNT, TIP};
 
 /// The most that [`Request::bytes`] may be.
@@ -80,16 +81,10 @@ pub(crate) fn can_start(bytes: &[u8]) -> bool {
     }
 }
 
-/// The outcomes of a raw batch.
-pub(crate) fn unpack(tnts: u64) -> Outcomes {
-    let (bits, count) = short_tnts::unpack(tnts);
-    Outcomes::new(bits, count)
-}
+/// Does what [`ShortTnts::at`] does.
+trait Scan: Fn(u64) -> ShortTnts + Copy {}
 
-/// Does what [`short_tnts::unpack`] does.
-trait Unpack: Fn(u64) -> (u64, u32) + Copy {}
-
-impl<F: Fn(u64) -> (u64, u32) + Copy> Unpack for F {}
+impl<F: Fn(u64) -> ShortTnts + Copy> Scan for F {}
 
 /// Tells the compiler that the branch that calls this is rarely taken.
 #[cold]
@@ -104,10 +99,14 @@ impl Tokeniser {
     /// Replaces the tokens by those that `bytes` start with.
     pub(crate) fn read(&mut self, bytes: &[u8], request: Request) -> End {
         #[cfg(target_arch = "x86_64")]
-        if let Some(end) = bmi2::read(self, bytes, request) {
+        if let Some(end) = avx2::read(self, bytes, request) {
             return end;
         }
-        self.read_with(bytes, request, short_tnts::unpack)
+        self.read_portably(bytes, request)
+    }
+
+    fn read_portably(&mut self, bytes: &[u8], request: Request) -> End {
+        self.read_with(bytes, request, ShortTnts::at)
     }
 
     /// The tokens, and the timing packets among them if those were asked for.
@@ -116,11 +115,11 @@ impl Tokeniser {
     }
 
     #[inline(always)]
-    fn read_with(&mut self, bytes: &[u8], request: Request, unpack: impl Unpack) -> End {
+    fn read_with(&mut self, bytes: &[u8], request: Request, scan: impl Scan) -> End {
         match (request.is_timed, request.may_defer) {
-            (false, false) => self.rounds::<false, false>(bytes, &request, unpack),
-            (true, false) => self.rounds::<true, false>(bytes, &request, unpack),
-            (_, true) => self.rounds::<true, true>(bytes, &request, unpack),
+            (false, false) => self.rounds::<false, false>(bytes, &request, scan),
+            (true, false) => self.rounds::<true, false>(bytes, &request, scan),
+            (_, true) => self.rounds::<true, true>(bytes, &request, scan),
         }
     }
 
@@ -129,7 +128,7 @@ impl Tokeniser {
         &mut self,
         bytes: &[u8],
         request: &Request,
-        unpack: impl Unpack,
+        scan: impl Scan,
     ) -> End {
         let limit = request.bytes + OVERRUN;
         let mut reader = Reader::<TIMED, DEFERS> {
@@ -142,7 +141,7 @@ impl Tokeniser {
             timings: &mut self.timings,
             timing_count: 0,
         };
-        let Err(stop) = reader.read(unpack);
+        let Err(stop) = reader.read(scan);
         let Reader { at, last_ip, writer, timing_count, .. } = reader;
         writer.finish();
         self.timing_count = if request.is_timed { timing_count } else { 0 };

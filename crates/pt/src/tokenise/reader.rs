@@ -5,7 +5,8 @@ use std::convert::Infallible;
 use unspool_flow::engine::{Outcomes, TokenWriter};
 
 use super::forms::FORMS;
-use super::{MAX_TIMINGS, Request, TimingPacket, Unpack, short_tnts, unlikely};
+use super::short_tnts::ShortTnts;
+use super::{MAX_TIMINGS, Request, Scan, TimingPacket, unlikely};
 use crate::packet::scan::{self, word};
 use crate::packet::{self, CYC, CYC_MASK, EXTENDED, IP_OPCODE_MASK, LONG_TNT, OVF, PAD, TIP, TIP_PGD};
 
@@ -37,12 +38,12 @@ pub(super) struct Reader<'a, const TIMED: bool, const DEFERS: bool> {
 
 impl<'a, const TIMED: bool, const DEFERS: bool> Reader<'a, TIMED, DEFERS> {
     #[inline(always)]
-    pub(super) fn read(&mut self, unpack: impl Unpack) -> Result<Infallible, Stop> {
+    pub(super) fn read(&mut self, scan: impl Scan) -> Result<Infallible, Stop> {
         loop {
-            if !TIMED {
-                self.raw_batches()?;
+            if !DEFERS {
+                self.whole_batches(scan)?;
             }
-            while !self.round(unpack)? {}
+            while !self.round(scan)? {}
             // After a target, the next batch is the same as if the tokens went on. But more targets may be deferred.
             if self.at >= self.request.bytes && !DEFERS {
                 return Err(Stop::Enough);
@@ -55,27 +56,28 @@ impl<'a, const TIMED: bool, const DEFERS: bool> Reader<'a, TIMED, DEFERS> {
         self.bytes.get(self.at..).and_then(<[u8]>::first_chunk).ok_or(Stop::NoBytes)
     }
 
-    /// Takes batches that are only a few short TNTs and a TIP, as most are, without unpacking them.
+    /// Takes batches that are only a few short TNTs and a TIP, as most are, without joining their outcomes to others.
     #[inline(always)]
-    fn raw_batches(&mut self) -> Result<(), Stop> {
+    fn whole_batches(&mut self, scan: impl Scan) -> Result<(), Stop> {
         while self.at < self.request.bytes {
             let bytes = self.next_bytes()?;
-            let (tnts, mut len, mut header) = short_tnts::split::<false>(word(bytes));
-            if !FORMS[usize::from(header)].is_tip {
-                if header == PAD {
-                    len += scan::pads(&bytes[7..]);
-                    header = bytes[len];
+            let ShortTnts { bits, count, mut len } = scan(word(bytes));
+            if !FORMS[usize::from(bytes[len])].is_tip {
+                if bytes[len] == PAD {
+                    len += scan::pads(&bytes[ShortTnts::MOST..]);
                 }
-                if header & IP_OPCODE_MASK == TIP_PGD && self.request.takes_disables {
-                    self.disable(Some(tnts), len)?;
+                if !TIMED && bytes[len] & IP_OPCODE_MASK == TIP_PGD && self.request.takes_disables {
+                    self.writer.outcomes(bits, count);
+                    self.at += len;
+                    self.disable()?;
                     continue;
-                } else if !FORMS[usize::from(header)].is_tip {
+                } else if !FORMS[usize::from(bytes[len])].is_tip {
                     return Ok(());
                 }
             }
-            let form = &FORMS[usize::from(header)];
+            let form = &FORMS[usize::from(bytes[len])];
             self.last_ip = form.address(word(&bytes[len + 1..]), self.last_ip);
-            self.writer.raw_batch(tnts, self.last_ip);
+            self.writer.batch(bits, count, self.last_ip);
             self.at += len + usize::from(form.len);
         }
         Err(Stop::Enough)
@@ -83,17 +85,17 @@ impl<'a, const TIMED: bool, const DEFERS: bool> Reader<'a, TIMED, DEFERS> {
 
     /// Takes some short TNTs and the packet after them, and returns whether that has ended a batch.
     #[inline(always)]
-    fn round(&mut self, unpack: impl Unpack) -> Result<bool, Stop> {
+    fn round(&mut self, scan: impl Scan) -> Result<bool, Stop> {
         let bytes = self.next_bytes()?;
-        let (tnts, len, header) = short_tnts::split::<DEFERS>(word(bytes));
-        let (bits, count) = unpack(tnts);
+        // A TIP can be deferred behind only one TNT. An odd second byte ends the row there.
+        let ShortTnts { bits, count, len } = scan(word(bytes) | u64::from(DEFERS) << 8);
         if DEFERS && count > 0 {
             self.before_tnt = self.writer.count().outcomes;
         }
         self.writer.outcomes(bits, count);
         self.at += len;
 
-        let (form, payload) = (&FORMS[usize::from(header)], word(&bytes[len + 1..]));
+        let (form, payload) = (&FORMS[usize::from(bytes[len])], word(&bytes[len + 1..]));
         if form.is_tip {
             self.target(form.address(payload, self.last_ip), form.len.into());
             return Ok(true);
@@ -159,24 +161,24 @@ impl<'a, const TIMED: bool, const DEFERS: bool> Reader<'a, TIMED, DEFERS> {
                 Ok(true)
             }
             header if !TIMED && header & IP_OPCODE_MASK == TIP_PGD && self.request.takes_disables => {
-                self.disable(None, 0).map(|()| true)
+                self.disable().map(|()| true)
             }
             _ => Err(Stop::Refused),
         }
     }
 
-    /// Takes the TIP.PGD that lies `distance` bytes on, after any `raw` outcomes, and the TIP.PGE after it.
+    /// Takes the TIP.PGD that comes next, and the TIP.PGE after it.
     #[inline(always)]
-    fn disable(&mut self, raw: Option<u64>, distance: usize) -> Result<(), Stop> {
-        let packet = &self.bytes[self.at + distance..];
+    fn disable(&mut self) -> Result<(), Stop> {
+        let packet = &self.bytes[self.at..];
         let (to, len) = match scan::ip(packet, self.last_ip) {
             Some((to, len)) => (Some(to), len),
             None if packet[0] == TIP_PGD && !self.request.exits_by_filter => (None, 1),
             None => return Err(Stop::Refused),
         };
         self.last_ip = to.unwrap_or(self.last_ip);
-        self.writer.disable(raw, to);
-        self.at += distance + len;
+        self.writer.disable(to);
+        self.at += len;
 
         let (address, len) = scan::enable(&packet[len..], self.last_ip).ok_or(Stop::Disabled)?;
         self.last_ip = address;

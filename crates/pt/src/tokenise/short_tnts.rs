@@ -1,30 +1,28 @@
 //! Short TNTs and PADs, several at a time.
 
-use super::unlikely;
-use crate::packet::{EXTENDED, pads_and_tnts};
+use crate::packet::pads_and_tnts;
 
-pub(super) const EACH_BYTE: u64 = u64::MAX / 0xff;
+const EACH_BYTE: u64 = u64::MAX / 0xff;
 
-/// The short TNTs and PADs that eight bytes start with, how many they are, and the byte after them. They are seven at
-/// most, or with `ONE` just one.
-#[inline(always)]
-pub(super) fn split<const ONE: bool>(bytes: u64) -> (u64, usize, u8) {
-    if ONE {
-        let is_one = bytes & 1 == 0 && bytes as u8 != EXTENDED;
-        return if is_one { (bytes & 0xff, 1, (bytes >> 8) as u8) } else { (0, 0, bytes as u8) };
+/// The short TNTs and PADs that a word of trace starts with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct ShortTnts {
+    /// Their outcomes, oldest highest, and the number of those.
+    pub(super) bits: u64,
+    pub(super) count: u32,
+    pub(super) len: usize,
+}
+
+impl ShortTnts {
+    /// The last byte of the word is left for the packet after them.
+    pub(super) const MOST: usize = 7;
+
+    #[inline(always)]
+    pub(super) fn at(word: u64) -> ShortTnts {
+        let (tnts, len) = pads_and_tnts(word | 1 << (8 * ShortTnts::MOST));
+        let (bits, count) = unpack(tnts);
+        ShortTnts { bits, count, len }
     }
-    // The next round waits for the length, so the rare EXTENDED is left to a branch.
-    let ends = bytes & EACH_BYTE | 1 << 56;
-    let mut bits = ends.trailing_zeros();
-    let mut tnts = bytes & (ends ^ (ends - 1)) >> 1;
-    let others = tnts ^ (EACH_BYTE * u64::from(EXTENDED));
-    if others.wrapping_sub(EACH_BYTE) & !others & (EACH_BYTE << 7) != 0 {
-        unlikely();
-        let len;
-        (tnts, len) = pads_and_tnts(bytes);
-        bits = 8 * len as u32 % 64;
-    }
-    (tnts, bits as usize / 8, (bytes >> bits) as u8)
 }
 
 /// By the first byte of a packet: the outcomes of a short TNT and their number, or else none.
@@ -39,7 +37,7 @@ static SHORT_TNTS: [(u8, u8); 256] = {
     table
 };
 
-/// The outcomes of the packets that [`split`] has given, oldest highest, and their number.
+/// The outcomes of some short TNTs and PADs, oldest highest, and their number.
 ///
 /// The plain algorithm is the loop at the end, over all the bytes. But a processor fills each TNT before it starts
 /// another, so nearly always all but the last are full: `1tttttt0`, with six outcomes. Those are packed at once, by
@@ -51,7 +49,7 @@ static SHORT_TNTS: [(u8, u8); 256] = {
 /// 00000000 aaaaaabb bbbbcccc ccdddddd ...   24 in every 32, and then 48 in 64
 /// ```
 #[inline(always)]
-pub(super) fn unpack(tnts: u64) -> (u64, u32) {
+fn unpack(tnts: u64) -> (u64, u32) {
     let full_tnts = ((!tnts & (EACH_BYTE * 0x80)) | (1 << 63)).trailing_zeros() / 8;
     let in_8 = (tnts.swap_bytes() >> 1) & (EACH_BYTE * 0x3f);
     let in_16 = ((in_8 & 0xff00_ff00_ff00_ff00) >> 2) | (in_8 & 0x00ff_00ff_00ff_00ff);

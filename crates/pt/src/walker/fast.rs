@@ -50,8 +50,10 @@ impl Walker {
     ) -> (usize, Option<Leftover>) {
         let is_timed = self.context.needs_time(workspace);
         let sink = &*workspace.sink;
-        let takes_disables =
-            !is_timed && !sink.wants_events() && sink.delivery() != Delivery::InOrder && workspace.code.is_fixed();
+        let takes_disables = !is_timed
+            && !sink.wants_events()
+            && sink.delivery() != Delivery::InOrder
+            && workspace.code.is_fixed();
         loop {
             let request = Request {
                 bytes: self.stretch,
@@ -66,9 +68,15 @@ impl Walker {
             let (tokens, timings) = tokeniser.parts();
             let earlier = (!timings.is_empty()).then(|| clock.clone());
             if let Some(earlier) = &earlier
-                && let Some((place, len)) = self.stamp(tokens, timings, &bytes[at..], (earlier, clock), workspace)
+                && let Some((place, len)) =
+                    self.stamp(tokens, timings, &bytes[at..], (earlier, clock), workspace)
             {
-                end = End { len, last_ip: tokens.truncate(place).unwrap_or(last_ip.base), is_final: false, ..end };
+                end = End {
+                    len,
+                    last_ip: tokens.truncate(place).unwrap_or(last_ip.base),
+                    is_final: false,
+                    ..end
+                };
             }
 
             let stop = self.follow_tokens(tokens, workspace);
@@ -129,7 +137,6 @@ impl Walker {
             pushes: self.rules.return_compression,
             address: self.walk.address,
             isa: self.isa,
-            unpack: tokenise::unpack,
         };
         let followed = workspace.follow_tokens(tokens, walk);
         if let Some(next) = followed.next {
@@ -185,12 +192,14 @@ fn pass_over(
     let (mut at, mut is_disabled) = (0, false);
     let mut leftover = Leftover { start: 0, outcomes: Outcomes::EMPTY };
     while used != TokenCount::default() {
-        let (packet, len) = Parser::new(Default::default()).parse(&bytes[at..]).expect("the tokeniser has read it");
+        let (packet, len) =
+            Parser::new(Default::default()).parse(&bytes[at..]).expect("the tokeniser has read it");
         match packet {
             Packet::Tnt { bits, count, .. } if count > 0 => {
                 let taken = used.outcomes.min(count.into());
                 used.outcomes -= taken;
-                leftover.outcomes = Outcomes::new(bits, count.into()).newest(u32::from(count) - u32::from(taken));
+                leftover.outcomes =
+                    Outcomes::new(bits, count.into()).newest(u32::from(count) - u32::from(taken));
             }
             Packet::Tip(ip) | Packet::TipPgd(ip) | Packet::TipPge(ip) => {
                 last_ip.update(ip);

@@ -87,7 +87,7 @@ impl Recording {
             }
             counts.seams.push((index, counts.tally.take_seam()));
         }
-        cache.flush_counts(&mut counts.tally);
+        cache.into_tally(&mut counts.tally);
         counts
     }
 }

@@ -141,7 +141,11 @@ impl<'a> Index<'a> {
     }
 
     /// Gives `None` if the index would be past its limits.
-    fn build<O: LegObserver>(&mut self, room: usize, new_observer: impl Fn() -> O + Sync) -> Option<FirstPass<O>> {
+    fn build<O: LegObserver>(
+        &mut self,
+        room: usize,
+        new_observer: impl Fn() -> O + Sync,
+    ) -> Option<FirstPass<O>> {
         self.recording.expect_jobs(&self.jobs);
         let queue = JobQueue::new(self.jobs.len(), self.recording.thread_count(&self.jobs));
         let (size, sketched) = (AtomicUsize::new(0), AtomicUsize::new(0));
@@ -151,7 +155,8 @@ impl<'a> Index<'a> {
             let mut share = Vec::new();
             while let Some(number) = queue.next(thread) {
                 let job = self.jobs[number];
-                let has_room = sketched.load(Ordering::Relaxed) < room && self.recording.is_selected(job.stream());
+                let has_room =
+                    sketched.load(Ordering::Relaxed) < room && self.recording.is_selected(job.stream());
                 summariser.sketch = has_room.then(Sketch::default);
                 let mut steps = worker.start(job);
                 let mut is_too_large = false;
@@ -176,7 +181,11 @@ impl<'a> Index<'a> {
         let (shares, observers): (Vec<_>, _) = shares.into_iter().collect::<Option<_>>()?;
         let mut jobs: Vec<_> = shares.into_iter().flatten().collect();
         jobs.sort_unstable_by_key(|&(number, _)| number);
-        let (summaries, sketches) = jobs.into_iter().map(|(_, job)| job).unzip();
+        let (summaries, sketches): (_, Vec<_>) = jobs.into_iter().map(|(_, job)| job).unzip();
+        if sketches.iter().all(Option::is_some) {
+            // Nothing will be decoded again, and settling the barriers can use this memory.
+            self.learnt = Mutex::default();
+        }
         self.resolve(summaries).then_some(FirstPass { observers, sketches })
     }
 

@@ -87,7 +87,7 @@ impl<O: LegObserver> Observer for Watchers<O> {
     /// Stand-ins end only if they are inlined, and no sketch is made with those.
     #[inline(always)]
     fn leave(&mut self, track: &Track<'_>, frame: &Frame, _: Ending) {
-        self.observer.end_frame(frame, track.top().function, track.now);
+        self.observer.end_frame(frame, track.top().function, track.now.wrapping_since(frame.start));
     }
 
     #[inline(always)]
@@ -123,7 +123,10 @@ impl<'a, O: LegObserver> Summariser<'a, O> {
             if self.restart.is_none() && !self.has_inlined {
                 next = self.take_shortcut(steps, next);
             }
-            let Some(step) = &steps.iter_from(next).next() else { return };
+            if next == steps.len() {
+                return;
+            }
+            let step = &steps.get(next);
             next += 1;
             if !step.action.is_for_stack() {
                 self.note(step);
@@ -143,13 +146,16 @@ impl<'a, O: LegObserver> Summariser<'a, O> {
     #[inline]
     fn take_shortcut(&mut self, steps: Steps<'_>, start: usize) -> usize {
         let frames = &mut self.track.frames;
-        let end = match self.track.is_open {
-            true => shortcut::play(steps, start, frames, &mut self.watchers.observer),
-            false => shortcut::play(steps, start, frames, &mut Nobody),
+        let (rest, observer) = (steps.from(start), &mut self.watchers.observer);
+        let count = match (self.track.is_open, steps.has_cycles()) {
+            (true, true) => shortcut::play::<true>(rest, frames, observer),
+            (true, false) => shortcut::play::<false>(rest, frames, observer),
+            (false, _) => shortcut::play::<true>(rest, frames, &mut Nobody),
         };
+        let end = start + count;
         if end > start {
             self.has_leg = true;
-            self.track.now = steps.parts(end - 1).next().map_or(self.track.now, |(_, now)| now);
+            self.track.now = steps.moment::<true>(end - 1);
         }
         end
     }
@@ -180,9 +186,12 @@ impl<'a, O: LegObserver> Summariser<'a, O> {
                     Action::Begin(thread) => thread,
                     _ => self.stays.last().and_then(|stay| stay.thread),
                 };
-                let sketch = self.sketch.as_mut().filter(|_| self.recording.selection().admits_thread(thread));
+                let sketch =
+                    self.sketch.as_mut().filter(|_| self.recording.selection().admits_thread(thread));
                 self.track.is_open = sketch.is_some();
-                sketch.into_iter().for_each(|it| it.marks.push(SketchMark::Begin(self.stays.len() as u32, *step)));
+                sketch
+                    .into_iter()
+                    .for_each(|it| it.marks.push(SketchMark::Begin(self.stays.len() as u32, *step)));
                 self.stays.push(StaySummary { thread, begin: step.at, ..StaySummary::default() });
                 self.starts = 0;
                 self.restart = Some(Restart::default());
@@ -232,7 +241,12 @@ impl<'a, O: LegObserver> Summariser<'a, O> {
             if self.has_leg {
                 let end = enable.map_or(before, |(_, before)| before);
                 let aside = self.watchers.observer.end_leg(end, opened, aside);
-                marks.push(SketchMark::Leg { start_time: self.leg_start.time, end, opened: opened.len() as u16, aside });
+                marks.push(SketchMark::Leg {
+                    start_time: self.leg_start.time,
+                    end,
+                    opened: opened.len() as u16,
+                    aside,
+                });
             }
             marks.extend(enable.map(|(step, _)| SketchMark::Enable(self.starts, step)));
             marks.push(SketchMark::Barrier(*step));
@@ -240,7 +254,12 @@ impl<'a, O: LegObserver> Summariser<'a, O> {
 
         frames.clear();
         if let Some(target) = step.action.landing() {
-            frames.push(Frame::new(Site { function: STAND_IN, ..target.site }, Link::UNKNOWN, Entrance::Unseen, step.at));
+            frames.push(Frame::new(
+                Site { function: STAND_IN, ..target.site },
+                Link::UNKNOWN,
+                Entrance::Unseen,
+                step.at,
+            ));
             self.track.inline(target.inlining, &mut self.watchers);
             self.track.frames.iter_mut().for_each(|frame| frame.node = NodeId(0));
         }

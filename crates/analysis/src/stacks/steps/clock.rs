@@ -28,19 +28,31 @@ pub(super) struct Clock {
     pub(super) is_running: bool,
 }
 
-/// How much a counter rises with each instruction.
+/// How much a counter rises with each instruction, as a fixed-point number.
 #[derive(Clone, Copy)]
-struct Pace(f64, u64);
+struct Pace {
+    scaled: u64,
+    fraction_bits: u32,
+}
 
 impl Pace {
+    /// It is rounded up, so that a rise that is a whole number comes out as that.
     #[inline(always)]
     fn new(rise: u64, instructions: u64) -> Pace {
-        Pace(rise as f64 / instructions.max(1) as f64, rise)
+        let fraction_bits = if rise >> 22 == 0 { 40 } else { rise.leading_zeros().saturating_sub(2) };
+        let (rise, instructions) = (rise << fraction_bits, instructions.max(1));
+        // Over very many instructions, the rounding could add up to more than the whole rise.
+        let scaled = if instructions >> fraction_bits == 0 {
+            rise.div_ceil(instructions)
+        } else {
+            rise / instructions
+        };
+        Pace { scaled, fraction_bits }
     }
 
     #[inline(always)]
     fn rise(self, instructions: u64) -> u64 {
-        ((instructions as f64 * self.0) as u64).min(self.1)
+        instructions.wrapping_mul(self.scaled) >> self.fraction_bits
     }
 }
 
@@ -62,6 +74,8 @@ impl Clock {
         let first = self.settled(&steps[..count]);
         let Clock { value: start, position: origin, .. } = *self;
         self.value = value.max(start);
+        self.is_running = true;
+        self.position = position;
         let pace = Pace::new(self.value - start, position - origin);
         let value_of = |step: &Placed| start.wrapping_add(pace.rise(step.position.wrapping_sub(origin)));
         match steps[first..].first_chunk::<FEW>() {
@@ -71,13 +85,12 @@ impl Clock {
             }
             _ => self.values.extend(steps[first..count].iter().map(value_of)),
         }
-        self.is_running = true;
-        self.position = position;
     }
 
     /// The same for a reading that may be out of turn, and is then left out.
     pub(super) fn read_earlier(&mut self, value: u64, position: u64, steps: &[Placed], count: usize) {
-        if self.is_running && value > self.value && count >= self.settled(steps) && position >= self.position {
+        if self.is_running && value > self.value && count >= self.settled(steps) && position >= self.position
+        {
             self.read(value, position, steps, count);
         }
     }

@@ -1,11 +1,11 @@
 //! Works out the actions of a block.
 
-use unspool_flow::{Block, Branch, BranchKind, CodeId, Isa};
+use unspool_flow::{Block, Branch, BranchKind, CodeId, Instruction, Isa};
 use unspool_isa::{Disguise, Idioms, StackSource};
 use unspool_recording::Recording;
 
 use super::step::{Action, Inlining, Target, Transfer};
-use crate::functions::{Catalog, Namer};
+use crate::functions::{Catalog, Namer, Position};
 use crate::stacks::chains::{ChainId, Chains};
 use crate::stacks::frame::is_kernel;
 
@@ -31,11 +31,12 @@ pub(super) struct Digester<'a> {
     namer: Namer<'a>,
     /// If inlined frames are wanted.
     chains: Option<&'a Chains>,
+    latest: Option<((CodeId, u64), Target)>,
 }
 
 impl<'a> Digester<'a> {
     pub(super) fn new(recording: &'a Recording, catalog: &'a Catalog, chains: Option<&'a Chains>) -> Self {
-        Digester { recording, namer: Namer::new(recording, catalog), chains }
+        Digester { recording, namer: Namer::new(recording, catalog), chains, latest: None }
     }
 
     pub(super) fn digest(&mut self, block: &Block) -> Digest {
@@ -82,26 +83,37 @@ impl<'a> Digester<'a> {
     }
 
     pub(super) fn target(&mut self, code: CodeId, address: u64) -> Target {
+        // A new block mostly starts where the last one has led.
+        if let Some((_, target)) = self.latest.filter(|&(place, _)| place == (code, address)) {
+            return target;
+        }
         let mut inlining = Inlining { chain: ChainId::EMPTY, entries: 0 };
         if let Some(chains) = self.chains {
             let calls = self.namer.inlined_at(code, address);
             inlining.chain = chains.id(&calls);
             inlining.entries = calls.iter().rev().fold(0, |bits, call| bits << 1 | u32::from(call.is_entry));
         }
-        Target { site: self.namer.site(code, address), inlining }
+        let target = Target { site: self.namer.site(code, address), inlining };
+        self.latest = Some(((code, address), target));
+        target
     }
 
     /// The same, with code that has no symbol named after the address.
     pub(super) fn entry(&mut self, code: CodeId, address: u64) -> Target {
         let target = self.target(code, address);
+        self.as_entry(target, code, address)
+    }
+
+    fn as_entry(&self, target: Target, code: CodeId, address: u64) -> Target {
         Target { site: self.namer.as_entry(target.site, code, address), ..target }
     }
 
     /// Where a block takes a new stack pointer from, and [`Digest::until_halt`].
     fn scan(&self, block: &Block) -> (Option<StackSource>, Option<u32>) {
         // A block can wrap round the end of a 32-bit address space.
-        let mut code = vec![0; block.end().saturating_sub(block.start()) as usize];
-        self.recording.read_code(block.code(), block.start(), &mut code);
+        let mut buffer = [0; Block::MAX_INSTRUCTIONS * Instruction::MAX_LEN];
+        let code = &mut buffer[..block.end().saturating_sub(block.start()) as usize];
+        self.recording.read_code(block.code(), block.start(), code);
         let idioms = Idioms::new(block.isa(), |address: u64, buffer: &mut [u8]| {
             let rest = code.get(address.wrapping_sub(block.start()) as usize..).unwrap_or_default();
             buffer.iter_mut().zip(rest).for_each(|(to, &byte)| *to = byte);
@@ -139,7 +151,7 @@ impl<'a> Digester<'a> {
         let target = self.target(code, to);
         match transfer {
             Transfer::Call | Transfer::StackCall | Transfer::Trap => {
-                Some(Action::Branch(transfer, self.entry(code, to), return_to))
+                Some(Action::Branch(transfer, self.as_entry(target, code, to), return_to))
             }
             Transfer::Return | Transfer::StackReturn | Transfer::FarReturn => {
                 Some(Action::Branch(transfer, target, to))
@@ -155,7 +167,13 @@ impl<'a> Digester<'a> {
                 (inlining.chain != last.inlining.chain || inlining.entries != 0)
                     .then_some(Action::Inlined(inlining))
             }
-            _ => Some(Action::Branch(transfer, self.entry(code, to), to)),
+            // Only a place after a call could be one that a frame returns to, which takes the whole stack to tell.
+            Transfer::IndirectJump
+                if target.site.position == Position::Unknown && !self.idioms(block).may_follow_call(to) =>
+            {
+                Some(Action::Branch(Transfer::Jump, self.as_entry(target, code, to), to))
+            }
+            _ => Some(Action::Branch(transfer, self.as_entry(target, code, to), to)),
         }
     }
 

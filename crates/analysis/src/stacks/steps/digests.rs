@@ -58,7 +58,12 @@ impl Digests {
 
     /// Fills `pieces` with the cached paths, and the blocks of the others.
     #[inline]
-    pub(super) fn of_paths(&mut self, paths: &Paths<'_>, digester: &mut Digester<'_>, pieces: &mut Vec<Packed>) {
+    pub(super) fn of_paths(
+        &mut self,
+        paths: &Paths<'_>,
+        digester: &mut Digester<'_>,
+        pieces: &mut Vec<Packed>,
+    ) {
         pieces.clear();
         let Digests { store, blocks, .. } = self;
         for path in paths.iter() {

@@ -84,7 +84,11 @@ impl<'a> StepWorker<'a> {
     }
 
     /// Gives `consume` steps until it has had enough, and a few more. Returns whether those were the last.
-    pub(super) fn turn(&mut self, job: &mut JobSteps<'a>, mut consume: impl FnMut(Steps<'_>) -> ControlFlow<()>) -> bool {
+    pub(super) fn turn(
+        &mut self,
+        job: &mut JobSteps<'a>,
+        mut consume: impl FnMut(Steps<'_>) -> ControlFlow<()>,
+    ) -> bool {
         let mut sink = StepperSink {
             waiting: job.stepper.len(),
             stepper: &mut job.stepper,

@@ -35,7 +35,8 @@ impl Pending {
     #[inline(always)]
     pub(super) fn push_pieces(&mut self, pieces: &[Packed], mut position: u64, store: &Store) -> u64 {
         for &piece in pieces {
-            let place = |&(before, action): &(u32, u32)| Placed { position: position + u64::from(before), action };
+            let place =
+                |&(before, action): &(u32, u32)| Placed { position: position + u64::from(before), action };
             let (uses, count) = (store.uses_from(piece), usize::from(piece.uses));
             match uses.first_chunk::<USUAL>() {
                 Some(usual) if count <= USUAL => {
@@ -70,9 +71,21 @@ impl Pending {
 
     /// Those steps for which there are times, cycles and stamps.
     #[inline]
-    pub(super) fn first<'a>(&'a self, count: usize, [times, cycles, stamps]: [&'a [u64]; 3], store: &'a Store) -> Steps<'a> {
+    pub(super) fn first<'a>(
+        &'a self,
+        count: usize,
+        [times, cycles, stamps]: [&'a [u64]; 3],
+        store: &'a Store,
+    ) -> Steps<'a> {
         let (placed, actions, own) = (&self.placed[..count], store.actions(), &self.own[..]);
-        Steps { placed, times: &times[..count], cycles: &cycles[..count], stamps: &stamps[..count], actions, own }
+        Steps {
+            placed,
+            times: &times[..count],
+            cycles: &cycles[..count],
+            stamps: &stamps[..count],
+            actions,
+            own,
+        }
     }
 
     /// Drops the first `count` steps.
@@ -112,18 +125,58 @@ pub(in crate::stacks) struct Steps<'a> {
 }
 
 impl<'a> Steps<'a> {
-    /// Each one's action and moment, from the one at `start` on.
+    /// Those from the one at `start` on.
     #[inline(always)]
-    pub(in crate::stacks) fn parts(self, start: usize) -> impl ExactSizeIterator<Item = (&'a Action, Moment)> {
-        let values = self.times[start..].iter().zip(&self.cycles[start..]).zip(&self.stamps[start..]);
-        self.placed[start..].iter().zip(values).map(move |(step, ((&time, &cycles), &stamp))| {
-            (action(self.actions, self.own, step.action), Moment { instructions: step.position, time, stamp, cycles })
-        })
+    pub(in crate::stacks) fn from(self, start: usize) -> Steps<'a> {
+        let placed = &self.placed[start..];
+        let part = |values: &'a [u64]| &values[start..][..placed.len()];
+        Steps {
+            placed,
+            times: part(self.times),
+            cycles: part(self.cycles),
+            stamps: part(self.stamps),
+            ..self
+        }
     }
 
-    /// The steps from the one at `start` on.
     #[inline(always)]
-    pub(in crate::stacks) fn iter_from(self, start: usize) -> impl ExactSizeIterator<Item = Step> {
-        self.parts(start).map(|(&action, at)| Step { action, at })
+    pub(in crate::stacks) fn len(self) -> usize {
+        self.placed.len()
+    }
+
+    /// Whether any has cycles.
+    pub(in crate::stacks) fn has_cycles(self) -> bool {
+        self.cycles.last().is_some_and(|&cycles| cycles > 0)
+    }
+
+    /// The action of one, if that is the action of a block. Those of events are not.
+    #[inline(always)]
+    pub(in crate::stacks) fn stored_action(self, index: usize) -> Option<&'a Action> {
+        self.actions.get(self.placed[index].action as usize)
+    }
+
+    /// The moment of one, which has no cycles without `CYCLES`.
+    #[inline(always)]
+    pub(in crate::stacks) fn moment<const CYCLES: bool>(self, index: usize) -> Moment {
+        Moment {
+            instructions: self.placed[index].position,
+            time: self.times[index],
+            stamp: self.stamps[index],
+            cycles: if CYCLES { self.cycles[index] } else { 0 },
+        }
+    }
+
+    #[inline(always)]
+    pub(in crate::stacks) fn get(self, index: usize) -> Step {
+        Step {
+            action: *action(self.actions, self.own, self.placed[index].action),
+            at: self.moment::<true>(index),
+        }
+    }
+
+    #[inline(always)]
+    pub(in crate::stacks) fn iter(self) -> impl ExactSizeIterator<Item = Step> {
+        let steps = self.from(0);
+        (0..steps.len()).map(move |index| steps.get(index))
     }
 }

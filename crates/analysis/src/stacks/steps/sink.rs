@@ -2,7 +2,9 @@
 
 use std::ops::ControlFlow;
 
-use unspool_flow::{Block, Event, EventKind, ExceptionClass, Gap, Paths, Sink, Thread, Time, TransactionStep};
+use unspool_flow::{
+    Block, Event, EventKind, ExceptionClass, Gap, Paths, Sink, Thread, Time, TransactionStep,
+};
 
 use super::clock::TimeUse;
 use super::digester::{Digester, next_of};
@@ -74,11 +76,14 @@ impl Sink for StepperSink<'_, '_> {
 
     fn paths(&mut self, paths: &mut Paths<'_>) {
         self.digests.of_paths(paths, self.digester, self.pieces);
-        let is_plain = self.pieces.iter().fold(true, |all, piece| all & piece.has_next & (piece.until_halt == 0));
-        if !is_plain || paths.stamps.last().is_some_and(|last| self.stepper.has_window_edge_before(last.time)) {
+        let is_plain =
+            self.pieces.iter().fold(true, |all, piece| all & piece.has_next & (piece.until_halt == 0));
+        if !is_plain || paths.stamps.last().is_some_and(|last| self.stepper.has_window_edge_before(last.time))
+        {
             return paths.deliver(self);
         }
-        let (first, stamps) = paths.stamps.split_at(paths.stamps.iter().take_while(|it| it.branches == 0).count());
+        let (first, stamps) =
+            paths.stamps.split_at(paths.stamps.iter().take_while(|it| it.branches == 0).count());
         first.iter().for_each(|stamp| self.stepper.report(stamp.time));
         self.land(|| paths.iter().next()?.blocks().next());
         self.stepper.add_pieces(self.pieces, stamps, &self.digests.store);

@@ -100,7 +100,8 @@ impl<'a> Stepper<'a> {
         let count = self.time.settled(&self.steps.placed).min(self.cycles.settled(&self.steps.placed));
         self.stamp.fill(count);
         let clocks = [&mut self.time, &mut self.cycles, &mut self.stamp];
-        let result = consume(self.steps.first(count, clocks.each_ref().map(|clock| &clock.values[..]), store));
+        let result =
+            consume(self.steps.first(count, clocks.each_ref().map(|clock| &clock.values[..]), store));
         self.steps.forget(count);
         clocks.into_iter().for_each(|clock| _ = clock.values.drain(..count));
         self.count -= count;
@@ -242,7 +243,10 @@ impl<'a> Stepper<'a> {
         }
         if self.is_in_stay
             && self.stop.is_none()
-            && self.window.as_ref().is_some_and(|window| window.contains(&earlier_stamp) != window.contains(&stamp))
+            && self
+                .window
+                .as_ref()
+                .is_some_and(|window| window.contains(&earlier_stamp) != window.contains(&stamp))
         {
             self.push(Action::WindowEdge);
         }
@@ -274,7 +278,8 @@ impl<'a> Stepper<'a> {
         // Of several readings between two branches, the first comes before the instructions between them have ended.
         if due.first != due.last {
             let steps = &self.steps.placed[..self.count];
-            let count = steps.iter().rposition(|step| step.position <= due.position).map_or(0, |last| last + 1);
+            let count =
+                steps.iter().rposition(|step| step.position <= due.position).map_or(0, |last| last + 1);
             let cycles = due.first.cycles.saturating_sub(self.stopped_cycles);
             self.time.read_earlier(due.first.ticks.unwrap_or(0), due.position, steps, count);
             self.cycles.read_earlier(cycles, due.position, steps, count);
@@ -329,8 +334,8 @@ impl<'a> Stepper<'a> {
         }
         (self.position, self.count) = (end, self.steps.placed.len());
         self.next = next.filter(|_| block.has_next);
-        self.is_suspended =
-            self.next.is_none() && matches!(self.steps.last_action(store), Some(Action::Leave(Transfer::Trap, _)));
+        self.is_suspended = self.next.is_none()
+            && matches!(self.steps.last_action(store), Some(Action::Leave(Transfer::Trap, _)));
     }
 
     /// The same for pieces that neither halt nor lose their way, with the stamps after their first branch. No edge of
@@ -350,7 +355,11 @@ impl<'a> Stepper<'a> {
             self.note_stamp(stamp.time);
             let is_last = stamps.first().is_none_or(|next| next.branches != stamp.branches);
             // A shortcut for what follows it: one reading between two branches.
-            if is_last && self.due.is_none() && self.timing == TimeUse::Interpolated && self.stamps_next_branch {
+            if is_last
+                && self.due.is_none()
+                && self.timing == TimeUse::Interpolated
+                && self.stamps_next_branch
+            {
                 self.run_to(branches.position_of(stamp.branches));
                 self.read(stamp.time);
                 continue;
