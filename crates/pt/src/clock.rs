@@ -152,7 +152,7 @@ impl Clock {
         if let Some((ticks, cycles_then)) = self.cycle_origin {
             let elapsed =
                 u128::from(self.now.cycles.wrapping_sub(cycles_then)) * u128::from(self.ticks_per_cycle);
-            self.estimate(ticks.saturating_add((elapsed >> 32) as u64));
+            self.estimate(ticks.saturating_add((elapsed >> 32).try_into().unwrap_or(u64::MAX)));
         }
     }
 

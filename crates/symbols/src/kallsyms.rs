@@ -77,9 +77,11 @@ impl Kallsyms {
         let mut symbols: Vec<_> = self.symbols().filter(|symbol| symbol.name[0] != b'$').collect();
         symbols.sort_by_key(|symbol| symbol.address);
 
+        let mut later = symbols.iter().peekable();
         let mut owners = HashMap::default();
         let code = symbols.iter().filter(|symbol| symbol.is_code()).map(|symbol| {
-            let next = symbols.get(symbols.partition_point(|other| other.address <= symbol.address));
+            while later.next_if(|other| other.address <= symbol.address).is_some() {}
+            let next = later.peek();
             let end = next.filter(|next| next.module == symbol.module).map(|next| next.address);
             let end = end.or_else(|| listed.get(symbol.module).map(|addresses| addresses.end));
             let room = end.and_then(|end| end.checked_sub(symbol.address)).unwrap_or(LAST_SYMBOL_ROOM);

@@ -27,12 +27,13 @@ pub(crate) fn read(path: &Path) -> Result<Vec<u8>, Problem> {
 
 pub(crate) fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-    text.split(|&byte| byte == b'\n' || byte == 0).map(<[u8]>::trim_ascii)
+    let ends = memchr::memchr2_iter(b'\n', 0, text).chain([text.len()]);
+    ends.scan(0, |start, end| Some(text[std::mem::replace(start, end + 1)..end].trim_ascii()))
 }
 
 /// Takes the first word off a trimmed line, and leaves the rest trimmed.
 pub(crate) fn take_word<'a>(line: &mut &'a [u8]) -> &'a [u8] {
-    let (word, rest) = line.split_at(line.iter().position(u8::is_ascii_whitespace).unwrap_or(line.len()));
+    let (word, rest) = line.split_at(memchr::memchr2(b' ', b'\t', line).unwrap_or(line.len()));
     *line = rest.trim_ascii_start();
     word
 }

@@ -57,7 +57,7 @@ impl BlockCosts {
         let jobs = recording.jobs(recording.selection());
         recording.expect_jobs(&jobs);
         let next = AtomicUsize::new(0);
-        let shares = on_threads(recording.thread_count(jobs.len()), |_| {
+        let shares = on_threads(recording.thread_count(&jobs), |_| {
             let (mut cache, mut accounts, mut summary) =
                 (Cache::new(), Accounts::default(), Summary::default());
             while let Some(&job) = jobs.get(next.fetch_add(1, Ordering::Relaxed)) {

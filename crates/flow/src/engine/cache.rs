@@ -159,13 +159,14 @@ impl Cache {
         }
     }
 
-    /// The block that was counted last, unless the sink has been told of it.
-    #[inline]
-    pub(super) fn take_last_counted(&mut self) -> Option<BlockId> {
+    pub(super) fn report_counted(&mut self, sink: &mut dyn Sink) {
         let loose = self.last_loose_block.take();
-        match std::mem::replace(&mut self.last_counted, PathId::NONE) {
+        let last = match std::mem::replace(&mut self.last_counted, PathId::NONE) {
             PathId::NONE => loose,
             path => self.paths.blocks_of(path).last().copied(),
+        };
+        if let Some(block) = last {
+            sink.counted_up_to(&self.graph.block(block));
         }
     }
 
@@ -182,6 +183,7 @@ impl Cache {
 
     #[cold]
     pub(super) fn make_room(&mut self, sink: &mut dyn Sink) {
+        self.report_counted(sink);
         self.flush_counts(sink);
         // Reading code again costs far more than learning its paths again.
         if self.graph.bytes() > self.limit / 8 * 7 {

@@ -21,7 +21,7 @@ pub const COUNTED: u8 = 1;
 pub const SKIPPED: u8 = 2;
 
 /// About so many paths go to a sink at once.
-pub(super) const GROUP: usize = 64;
+pub(super) const GROUP: usize = 128;
 
 /// Follows batches along cached paths, for as long as the code and its mode stay the same.
 ///
@@ -130,7 +130,7 @@ impl<'a, 'w, const DELIVERY: u8, const RETURNS: bool> FastWalker<'a, 'w, DELIVER
         result
     }
 
-    /// Empties the cache, which changes every id. The sink must have had all paths.
+    /// Empties the cache, which changes every id. A sink that takes paths in order must have had them all.
     pub(super) fn make_room(&mut self) {
         self.node = self.workspace.cache.make_room_keeping(self.node, self.workspace.sink);
     }
@@ -221,8 +221,8 @@ impl<'a, 'w, const DELIVERY: u8, const RETURNS: bool> FastWalker<'a, 'w, DELIVER
     #[inline]
     pub fn report(&mut self) {
         match DELIVERY {
-            IN_ORDER => report_paths(self.workspace, &mut []),
-            COUNTED => report_last_block(self.workspace),
+            IN_ORDER => report_paths(self.workspace, self.node, &mut []),
+            COUNTED => self.workspace.report_counted(),
             _ => {}
         }
     }
@@ -262,15 +262,9 @@ pub(super) fn take_predicted<'c, const DELIVERY: u8, const RETURNS: bool>(
     Some((path, entry))
 }
 
-pub(super) fn report_paths(workspace: &mut Workspace<'_>, stamps: &mut [Stamp]) {
+pub(super) fn report_paths(workspace: &mut Workspace<'_>, next: NodeId, stamps: &mut [Stamp]) {
     if !workspace.cache.taken.paths.is_empty() {
-        workspace.sink.paths(&mut Paths { cache: workspace.cache, stamps });
+        workspace.sink.paths(&mut Paths { cache: workspace.cache, next, stamps });
         workspace.cache.taken.clear();
-    }
-}
-
-fn report_last_block(workspace: &mut Workspace<'_>) {
-    if let Some(block) = workspace.cache.take_last_counted() {
-        workspace.sink.counted_up_to(&workspace.cache.graph.block(block));
     }
 }

@@ -255,7 +255,7 @@ impl Graph {
 
     /// Where the node starts, in which code and instruction set.
     #[inline]
-    fn empty_block(&self, node: NodeId) -> Block {
+    pub(super) fn empty_block(&self, node: NodeId) -> Block {
         let view = self.view(node);
         let (address, isa) = pointee(self.pointer(node), view.isa);
         Block::empty(address, isa, view.code)

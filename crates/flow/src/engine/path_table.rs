@@ -116,7 +116,8 @@ const PREDICTION_BITS: u32 = 16;
 const FIRST_PATHS: usize = 1 << 12;
 /// With each further so many, a path must be seen once more.
 const PATHS_PER_SIGHTING: usize = 1 << 15;
-const DISTANT_PATHS: usize = 1 << 14;
+/// The entries of so many paths fill a second-level cache.
+const DISTANT_PATHS: usize = 1 << 12;
 const SIGHTINGS: usize = 1 << 18;
 /// Paths with one key differ in their callers. A search would slow down if they had no limit.
 const MOST_WITH_ONE_KEY: usize = 16;
@@ -182,7 +183,7 @@ impl PathTable {
     /// only if there are too many to stay near the processor.
     #[inline(always)]
     pub(super) fn fetch<const RETURNS: bool>(&self, slots: impl Iterator<Item = PredictionSlot>) {
-        if self.entries.len() < DISTANT_PATHS {
+        if self.entries.len() < if RETURNS { DISTANT_PATHS } else { 4 * DISTANT_PATHS } {
             return;
         }
         let entries = slots.filter_map(|slot| self.entries.get(self.predicted(slot).index()));

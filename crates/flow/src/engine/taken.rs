@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::cache::Cache;
-use super::ids::{BlockId, PathId};
+use super::ids::{BlockId, NodeId, PathId};
 use crate::{Block, Delivery, Sink, Time};
 
 /// The paths of which the sink has not been told yet.
@@ -107,6 +107,7 @@ pub struct Stamp {
 #[derive(Debug)]
 pub struct Paths<'a> {
     pub(super) cache: &'a Cache,
+    pub(super) next: NodeId,
     /// In order. A sink that passes the paths on may change their times.
     pub stamps: &'a mut [Stamp],
 }
@@ -117,6 +118,12 @@ impl<'a> Paths<'a> {
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = Path<'a>> + ExactSizeIterator + use<'a> {
         let cache = self.cache;
         cache.taken.paths.iter().map(move |&id| Path::new(cache, id))
+    }
+
+    /// The address that the last one leads to.
+    #[inline]
+    pub fn next_address(&self) -> u64 {
+        self.cache.graph.empty_block(self.next).start()
     }
 
     /// Calls [`Sink::path`] and [`Sink::time`] in order, with each path cut where a time falls within it.

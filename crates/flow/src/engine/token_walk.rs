@@ -50,8 +50,8 @@ pub struct Followed {
 }
 
 impl Workspace<'_> {
-    /// Follows `tokens` along cached paths. A sink that does not take its blocks in order gets only the last stamp on
-    /// either side of the last block.
+    /// Follows `tokens` along cached paths. They may have stamps only if the sink takes its blocks in order. If it counts
+    /// them, call [`Workspace::report_counted`] before telling it anything else.
     #[inline]
     pub fn follow_tokens(&mut self, tokens: &mut Tokens, walk: TokenWalk<'_, impl Rules>) -> Followed {
         let TokenWalk { rules, returns, pushes, address, isa } = walk;
@@ -110,11 +110,10 @@ impl<const DELIVERY: u8, const RETURNS: bool> Walker<'_, '_, DELIVERY, RETURNS> 
     fn follow_all(&mut self) -> Result<(), Stop> {
         while !self.is_done() {
             if self.tokens.may_defer { self.follow_deferred() } else { self.follow_group() }?;
-            let is_cache_full = self.fast.workspace.cache.is_full();
-            if DELIVERY == IN_ORDER || is_cache_full {
+            if DELIVERY == IN_ORDER {
                 self.report();
             }
-            if is_cache_full {
+            if self.fast.workspace.cache.is_full() {
                 self.fast.make_room();
             }
             if DELIVERY == IN_ORDER && !self.is_done() && self.fast.workspace.sink.is_full() {
@@ -227,24 +226,17 @@ impl<const DELIVERY: u8, const RETURNS: bool> Walker<'_, '_, DELIVERY, RETURNS> 
         let count = stamps.partition_point(|stamp| stamp.branches < branches);
         let stamps = &mut stamps[..count];
         self.reported_stamps += count;
-        if DELIVERY == IN_ORDER {
-            let before = std::mem::replace(&mut self.reported_branches, branches);
-            stamps.iter_mut().for_each(|stamp| stamp.branches -= before);
-            return report_paths(self.fast.workspace, stamps);
-        }
-        if let Some(stamp) = stamps.last() {
-            self.fast.workspace.sink.time(stamp.time);
-        }
-        self.fast.report();
+        let before = std::mem::replace(&mut self.reported_branches, branches);
+        stamps.iter_mut().for_each(|stamp| stamp.branches -= before);
+        report_paths(self.fast.workspace, self.fast.node, stamps);
     }
 
     #[inline(always)]
     fn finish(mut self, stop: Option<Stop>) -> Followed {
-        self.report();
-        if stop.is_none() {
-            let stamps = &self.tokens.stamps[self.reported_stamps..];
-            let skipped = if DELIVERY == IN_ORDER { 0 } else { stamps.len().saturating_sub(1) };
-            stamps[skipped..].iter().for_each(|stamp| self.fast.workspace.sink.time(stamp.time));
+        if DELIVERY == IN_ORDER {
+            self.report();
+            let last = self.tokens.stamps[self.reported_stamps..].iter().filter(|_| stop.is_none());
+            last.for_each(|stamp| self.fast.workspace.sink.time(stamp.time));
         }
         let has_moved = self.used != TokenCount::default();
         Followed {

@@ -75,7 +75,7 @@ impl Tokens {
     /// Starts afresh, at the instruction at `address`. With `DEFERS`, targets are added by [`TokenWriter::deferred`].
     #[inline(always)]
     pub fn write<const DEFERS: bool>(&mut self, address: u64) -> TokenWriter<'_, DEFERS> {
-        self.forget_stamps();
+        self.stamps.clear();
         self.may_defer = DEFERS;
         TokenWriter { tokens: self, recent: 0, outcomes: 0, targets: 0, batches: 0, cut: 0, origin: address }
     }
@@ -103,10 +103,10 @@ impl Tokens {
         self.stamps.push(Stamp { branches: place.branches(), time });
     }
 
-    /// Removes all that [`Tokens::stamp`] has added.
+    /// Where they end.
     #[inline]
-    pub fn forget_stamps(&mut self) {
-        self.stamps.clear();
+    pub fn end(&self) -> TokenCount {
+        self.end
     }
 
     #[inline(always)]
@@ -190,17 +190,20 @@ impl<const DEFERS: bool> TokenWriter<'_, DEFERS> {
     /// The same as [`TokenWriter::outcomes`] and then [`TokenWriter::target`], for 42 outcomes at most, just after a
     /// target.
     #[inline(always)]
-    pub fn batch(&mut self, bits: u64, count: u32, address: u64) {
-        self.outcomes += count as u16;
-        self.put_last(Outcomes::new(bits, count), address, Flags::HAS_TARGET);
+    pub fn batch(&mut self, outcomes: Outcomes, address: u64) {
+        self.outcomes += outcomes.len() as u16;
+        self.put_last(outcomes, address, Flags::HAS_TARGET);
     }
 
     /// Tracing stops at the first branch that leads to `to` or needs a target. That branch leaves the return stack
     /// alone. Only [`TokenWriter::enable`] may follow. The tokens may have no stamps, and their sink may not take its
-    /// blocks in order.
+    /// blocks in order. Any `outcomes` are added first, as by [`TokenWriter::batch`].
     #[inline(always)]
-    pub fn disable(&mut self, to: Option<u64>) {
-        self.end_batch(to.unwrap_or(0), Flags::ENDS_TRACING.with_if(Flags::HAS_TARGET, to.is_some()));
+    pub fn disable(&mut self, outcomes: Option<Outcomes>, to: Option<u64>) {
+        let flags = Flags::ENDS_TRACING.with_if(Flags::HAS_TARGET, to.is_some());
+        let Some(outcomes) = outcomes else { return self.end_batch(to.unwrap_or(0), flags) };
+        self.outcomes += outcomes.len() as u16;
+        self.put_last(outcomes, to.unwrap_or(0), flags);
     }
 
     /// Tracing starts again at `address`, in the same code and mode.

@@ -54,6 +54,12 @@ impl Workspace<'_> {
         result
     }
 
+    /// Tells a counting sink how far flow has come, unless it has been told.
+    #[inline]
+    pub fn report_counted(&mut self) {
+        self.cache.report_counted(self.sink);
+    }
+
     #[inline]
     pub(super) fn node_at(&mut self, address: u64, isa: Isa, rules: &impl Rules) -> NodeId {
         if self.cache.is_full() {

@@ -200,7 +200,7 @@ pub(crate) fn pad_or_tnt(header: u8) -> Packet {
     }
 }
 
-/// By the IPBytes field (SDM, "IP Compression"). Doing without the branch here, as `scan::ip` does, was no faster.
+/// By the IPBytes field (SDM, "IP Compression"). Doing without the branch here, as the tokeniser does, was no faster.
 #[inline(always)]
 fn ip(header: u8, bytes: &[u8]) -> Result<(Ip, usize), PacketError> {
     Ok(match header >> 5 {

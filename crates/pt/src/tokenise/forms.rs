@@ -1,13 +1,15 @@
 //! What the first byte of a packet says, as a table.
 
-use crate::packet::{CYC, CYC_MASK, EXTENDED, IP_OPCODE_MASK, MTC, OVF, TIP};
+use crate::packet::{CYC, CYC_MASK, EXTENDED, IP_OPCODE_MASK, MTC, OVF, TIP, TIP_PGD, TIP_PGE};
 
 /// How to take a packet without a branch on its kind.
 #[derive(Clone, Copy)]
 pub(super) struct Form {
     /// The bits of the last IP that it replaces (SDM, "IP Compression").
     address_bits: u64,
-    /// 0 for a PAD or a short TNT, which the next round takes.
+    /// How many bits of that are copies of the highest that the packet has.
+    sign_bits: u8,
+    /// 0 for a PAD or a short TNT, which the next round takes, and for an IP packet with no address.
     pub(super) len: u8,
     pub(super) is_tip: bool,
     pub(super) is_timing: bool,
@@ -21,7 +23,7 @@ impl Form {
     /// The last IP after this packet, whose other bytes `payload` starts with.
     #[inline(always)]
     pub(super) fn address(&self, payload: u64, last_ip: u64) -> u64 {
-        let sign_extended = ((payload << 16) as i64 >> 16) as u64;
+        let sign_extended = ((payload << self.sign_bits) as i64 >> self.sign_bits) as u64;
         last_ip & !self.address_bits | sign_extended & self.address_bits
     }
 
@@ -33,26 +35,35 @@ impl Form {
     }
 
     const fn of(header: u8) -> Form {
-        const NOTHING: Form =
-            Form { address_bits: 0, len: 0, is_tip: false, is_timing: false, is_rare: false, cyc_mask: 0 };
+        const NOTHING: Form = Form {
+            address_bits: 0,
+            sign_bits: 0,
+            len: 0,
+            is_tip: false,
+            is_timing: false,
+            is_rare: false,
+            cyc_mask: 0,
+        };
         const RARE: Form = Form { is_rare: true, ..NOTHING };
-        const fn tip(address_bits: u64, len: u8) -> Form {
-            Form { address_bits, len, is_tip: true, ..NOTHING }
-        }
         match header {
             EXTENDED => RARE,
             _ if header & 1 == 0 => NOTHING,
             MTC => Form { len: 2, is_timing: true, ..NOTHING },
             _ if header & CYC_MASK == CYC && header & 4 == 0 => Form { len: 1, is_timing: true, ..NOTHING },
             _ if header & CYC_MASK == CYC => Form { len: 2, is_timing: true, cyc_mask: u16::MAX, ..NOTHING },
-            _ if header & IP_OPCODE_MASK != TIP => RARE,
-            _ => match header >> 5 {
-                1 => tip(0xffff, 3),
-                2 => tip(0xffff_ffff, 5),
-                3 => tip(u64::MAX, 7),
-                4 => tip((1 << 48) - 1, 7),
-                _ => RARE,
-            },
+            _ if !matches!(header & IP_OPCODE_MASK, TIP | TIP_PGD | TIP_PGE) => RARE,
+            _ => {
+                let (address_bits, sign_bits, len) = match header >> 5 {
+                    1 => (0xffff, 0, 3),
+                    2 => (0xffff_ffff, 0, 5),
+                    3 => (u64::MAX, 16, 7),
+                    4 => ((1 << 48) - 1, 0, 7),
+                    6 => (u64::MAX, 0, 9),
+                    _ => return RARE,
+                };
+                let is_tip = header & IP_OPCODE_MASK == TIP;
+                Form { address_bits, sign_bits, len, is_tip, is_rare: !is_tip, ..NOTHING }
+            }
         }
     }
 }

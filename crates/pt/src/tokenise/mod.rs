@@ -8,13 +8,16 @@ mod avx2;
 mod forms;
 mod reader;
 mod short_tnts;
+mod timings;
 
-use unspool_flow::engine::{TokenCount, Tokens};
+use unspool_flow::engine::Tokens;
 
 use self::forms::FORMS;
 use self::reader::{Reader, Round, Stop};
 use self::short_tnts::ShortTnts;
-use crate::packet::{EXTENDED, IP_OPCODE_MASK, LONG_TNT, TIP};
+use self::timings::TimingPacket;
+pub(crate) use self::timings::Timings;
+use crate::packet::{EXTENDED, LONG_TNT};
 
 /// The most that [`Request::bytes`] may be.
 pub(crate) const MAX_BYTES: usize = 768;
@@ -56,17 +59,9 @@ pub(crate) struct End {
     pub(crate) is_final: bool,
 }
 
-/// An MTC or a CYC.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct TimingPacket {
-    pub(crate) place: TokenCount,
-    /// The index of its first byte.
-    pub(crate) start: u16,
-}
-
 #[derive(Debug)]
 pub(crate) struct Tokeniser {
-    pub(crate) tokens: Box<Tokens>,
+    tokens: Box<Tokens>,
     timings: [TimingPacket; MAX_TIMINGS],
     timing_count: usize,
 }
@@ -76,7 +71,7 @@ pub(crate) struct Tokeniser {
 pub(crate) fn can_start(bytes: &[u8]) -> bool {
     match bytes.first_chunk::<{ size_of::<Round>() }>() {
         Some([EXTENDED, opcode, ..]) => *opcode == LONG_TNT,
-        Some([header, ..]) => !FORMS[usize::from(*header)].is_rare || header & IP_OPCODE_MASK == TIP,
+        Some([header, ..]) => !FORMS[usize::from(*header)].is_rare,
         None => false,
     }
 }
@@ -109,9 +104,9 @@ impl Tokeniser {
         self.read_with(bytes, request, ShortTnts::at)
     }
 
-    /// The tokens, and the timing packets among them if those were asked for.
-    pub(crate) fn parts(&mut self) -> (&mut Tokens, &[TimingPacket]) {
-        (&mut self.tokens, &self.timings[..self.timing_count])
+    /// The tokens, and the timing packets among them if those were asked for. `bytes` are those that were read.
+    pub(crate) fn parts<'a>(&'a mut self, bytes: &'a [u8]) -> (&'a mut Tokens, Timings<'a>) {
+        (&mut self.tokens, Timings { packets: &self.timings[..self.timing_count], bytes })
     }
 
     #[inline(always)]

@@ -6,9 +6,10 @@ use unspool_flow::engine::{Outcomes, TokenWriter};
 
 use super::forms::FORMS;
 use super::short_tnts::ShortTnts;
-use super::{MAX_TIMINGS, Request, Scan, TimingPacket, unlikely};
+use super::timings::TimingPacket;
+use super::{MAX_TIMINGS, Request, Scan, unlikely};
 use crate::packet::scan::{self, word};
-use crate::packet::{self, CYC, CYC_MASK, EXTENDED, IP_OPCODE_MASK, LONG_TNT, OVF, PAD, TIP, TIP_PGD};
+use crate::packet::{self, CYC, CYC_MASK, EXTENDED, IP_OPCODE_MASK, LONG_TNT, OVF, PAD, TIP_PGD, TIP_PGE};
 
 /// The bytes that one round may read.
 pub(super) type Round = [u8; 32];
@@ -67,9 +68,7 @@ impl<'a, const TIMED: bool, const DEFERS: bool> Reader<'a, TIMED, DEFERS> {
                     len += scan::pads(&bytes[ShortTnts::MOST..]);
                 }
                 if !TIMED && bytes[len] & IP_OPCODE_MASK == TIP_PGD && self.request.takes_disables {
-                    self.writer.outcomes(bits, count);
-                    self.at += len;
-                    self.disable()?;
+                    self.disable(Some(Outcomes::new(bits, count)), &bytes[len..], len)?;
                     continue;
                 } else if !FORMS[usize::from(bytes[len])].is_tip {
                     return Ok(());
@@ -77,7 +76,7 @@ impl<'a, const TIMED: bool, const DEFERS: bool> Reader<'a, TIMED, DEFERS> {
             }
             let form = &FORMS[usize::from(bytes[len])];
             self.last_ip = form.address(word(&bytes[len + 1..]), self.last_ip);
-            self.writer.batch(bits, count, self.last_ip);
+            self.writer.batch(Outcomes::new(bits, count), self.last_ip);
             self.at += len + usize::from(form.len);
         }
         Err(Stop::Enough)
@@ -155,35 +154,34 @@ impl<'a, const TIMED: bool, const DEFERS: bool> Reader<'a, TIMED, DEFERS> {
                 self.timing_if(true, len);
                 Ok(false)
             }
-            header if header & IP_OPCODE_MASK == TIP => {
-                let (address, len) = scan::ip(packet, self.last_ip).ok_or(Stop::Refused)?;
-                self.target(address, len);
-                Ok(true)
-            }
             header if !TIMED && header & IP_OPCODE_MASK == TIP_PGD && self.request.takes_disables => {
-                self.disable().map(|()| true)
+                self.disable(None, packet, 0).map(|()| true)
             }
             _ => Err(Stop::Refused),
         }
     }
 
-    /// Takes the TIP.PGD that comes next, and the TIP.PGE after it.
+    /// Takes a TIP.PGD that lies `distance` bytes on, and the TIP.PGE after it. It ends a whole batch if the `outcomes` of
+    /// that are given.
     #[inline(always)]
-    fn disable(&mut self) -> Result<(), Stop> {
-        let packet = &self.bytes[self.at..];
-        let (to, len) = match scan::ip(packet, self.last_ip) {
-            Some((to, len)) => (Some(to), len),
-            None if packet[0] == TIP_PGD && !self.request.exits_by_filter => (None, 1),
-            None => return Err(Stop::Refused),
-        };
-        self.last_ip = to.unwrap_or(self.last_ip);
-        self.writer.disable(to);
-        self.at += len;
+    fn disable(&mut self, outcomes: Option<Outcomes>, packet: &[u8], distance: usize) -> Result<(), Stop> {
+        let form = &FORMS[usize::from(packet[0])];
+        if form.len == 0 && (packet[0] != TIP_PGD || self.request.exits_by_filter) {
+            return Err(Stop::Refused);
+        }
+        self.last_ip = form.address(word(&packet[1..]), self.last_ip);
+        self.writer.disable(outcomes, (form.len > 0).then_some(self.last_ip));
+        self.at += distance + usize::from(form.len.max(1));
 
-        let (address, len) = scan::enable(&packet[len..], self.last_ip).ok_or(Stop::Disabled)?;
-        self.last_ip = address;
-        self.writer.enable(address);
-        self.at += len;
+        let bytes = self.next_bytes().map_err(|_| Stop::Disabled)?;
+        let pads = scan::pads(bytes);
+        let form = &FORMS[usize::from(bytes[pads])];
+        if bytes[pads] & IP_OPCODE_MASK != TIP_PGE || form.len == 0 {
+            return Err(Stop::Disabled);
+        }
+        self.last_ip = form.address(word(&bytes[pads + 1..]), self.last_ip);
+        self.writer.enable(self.last_ip);
+        self.at += pads + usize::from(form.len);
         Ok(())
     }
 }

@@ -4,8 +4,8 @@ use unspool_flow::engine::{Outcomes, TokenCount, TokenWalk, Tokens, Workspace};
 use unspool_flow::{Delivery, Time};
 
 use super::{Tracing, Walker};
-use crate::packet::{self, MTC, Parser};
-use crate::tokenise::{self, End, Request, TimingPacket, Tokeniser};
+use crate::packet::Parser;
+use crate::tokenise::{self, End, Request, Timings, Tokeniser};
 use crate::{Clock, LastIp, Packet};
 
 /// Tokens past a refusal are wasted, so a stretch starts with so many bytes after one, and then grows.
@@ -17,6 +17,16 @@ pub(crate) struct Leftover {
     /// The index of the packet after which they are due.
     pub(crate) start: usize,
     pub(crate) outcomes: Outcomes,
+}
+
+/// How time passes in a stretch.
+struct Times {
+    /// The clock before it.
+    start: Clock,
+    /// The place of the timing packet at which flow must pause, and the index after it.
+    pause: Option<(TokenCount, usize)>,
+    /// The time before its last token, unless the tokens have stamps.
+    of_last_token: Option<Time>,
 }
 
 impl Walker {
@@ -65,12 +75,9 @@ impl Walker {
                 exits_by_filter: self.exits_by_filter(),
             };
             let mut end = tokeniser.read(&bytes[at..], request);
-            let (tokens, timings) = tokeniser.parts();
-            let earlier = (!timings.is_empty()).then(|| clock.clone());
-            if let Some(earlier) = &earlier
-                && let Some((place, len)) =
-                    self.stamp(tokens, timings, &bytes[at..], (earlier, clock), workspace)
-            {
+            let (tokens, timings) = tokeniser.parts(&bytes[at..]);
+            let times = (!timings.is_empty()).then(|| self.pass_time(tokens, timings, clock, workspace));
+            if let Some((place, len)) = times.as_ref().and_then(|times| times.pause) {
                 end = End {
                     len,
                     last_ip: tokens.truncate(place).unwrap_or(last_ip.base),
@@ -82,16 +89,12 @@ impl Walker {
             let stop = self.follow_tokens(tokens, workspace);
             let mut leftover = None;
             if let Some(used) = stop {
-                let timed_clock = earlier.map(|earlier| {
-                    *clock = earlier;
-                    &mut *clock
-                });
-                (end, leftover) = pass_over(&bytes[at..], used, last_ip, timed_clock);
+                (end, leftover) = pass_over(&bytes[at..], used, last_ip);
+            }
+            if let Some(times) = times {
+                self.settle_time(times, stop.map(|_| timings.before(end.len)), clock, workspace);
             }
             last_ip.base = end.last_ip;
-            if !timings.is_empty() {
-                self.context.time = clock.now();
-            }
             if end.is_disabled {
                 self.tracing = Tracing::Off;
             }
@@ -99,6 +102,7 @@ impl Walker {
                 self.stretch = (2 * end.len).clamp(FIRST_STRETCH, tokenise::MAX_BYTES);
             }
             if end.is_final || self.context.is_expired() || workspace.sink.is_full() {
+                workspace.report_counted();
                 let leftover = leftover.map(|leftover| Leftover { start: at + leftover.start, ..leftover });
                 return (at + end.len, leftover);
             }
@@ -106,27 +110,61 @@ impl Walker {
         }
     }
 
-    /// Runs the clock through the timing packets, and stamps the tokens for a sink that wants time. If flow must
-    /// pause at one of those packets, this gives its place and the index after it.
-    fn stamp(
+    /// Runs the clock through a stretch, or to the first time in it at which flow must pause. A sink that takes its
+    /// blocks in order gets the times from the tokens.
+    fn pass_time(
         &self,
         tokens: &mut Tokens,
-        timings: &[TimingPacket],
-        bytes: &[u8],
-        (earlier, clock): (&Clock, &mut Clock),
+        timings: Timings<'_>,
+        clock: &mut Clock,
         workspace: &Workspace<'_>,
-    ) -> Option<(TokenCount, usize)> {
+    ) -> Times {
         let sink = &*workspace.sink;
         let until = self.context.current().until;
         let is_expired = |time: Time| until.is_some() && time.ticks >= until;
-        let reported = sink.wants_time().then_some(self.context.time);
-        let pause = run_clock(clock, tokens, timings, bytes, reported, is_expired);
-        if reported.is_none() || sink.delivery() == Delivery::InOrder || sink.can_skip_to(clock.now()) {
-            return pause;
+        let (start, wants_time) = (clock.clone(), sink.wants_time());
+        if wants_time && sink.delivery() == Delivery::InOrder {
+            let mut reported = self.context.time;
+            let pause = timings.run_until(clock, |place, now| {
+                if std::mem::replace(&mut reported, now) != now {
+                    tokens.stamp(place, now);
+                }
+                is_expired(now)
+            });
+            return Times { start, pause, of_last_token: None };
         }
-        *clock = earlier.clone();
-        tokens.forget_stamps();
-        run_clock(clock, tokens, timings, bytes, reported, |time| is_expired(time) || !sink.can_skip_to(time))
+        let pauses = |time| is_expired(time) || wants_time && !sink.can_skip_to(time);
+        let of_last_token = timings.run_in_two(tokens.end(), clock);
+        if !pauses(clock.now()) {
+            return Times { start, pause: None, of_last_token: Some(of_last_token) };
+        }
+        *clock = start.clone();
+        let pause = timings.run_until(clock, |_, now| pauses(now));
+        let (place, len) = pause.unwrap_or((tokens.end(), usize::MAX));
+        Times { of_last_token: Some(timings.before(len).run_in_two(place, &mut start.clone())), start, pause }
+    }
+
+    /// Brings the time to the end of what was followed, which has only the timing packets `passed` if it has stopped early.
+    fn settle_time(
+        &mut self,
+        times: Times,
+        passed: Option<Timings<'_>>,
+        clock: &mut Clock,
+        workspace: &mut Workspace<'_>,
+    ) {
+        if let Some(passed) = passed {
+            *clock = times.start;
+            passed.run(clock);
+        }
+        let Some(of_last_token) = times.of_last_token else {
+            self.context.time = clock.now();
+            return;
+        };
+        self.context.set_time(passed.map_or(of_last_token, |_| clock.now()), workspace);
+        if workspace.sink.wants_time() {
+            workspace.report_counted();
+        }
+        self.context.set_time(clock.now(), workspace);
     }
 
     /// Gives the place from which the tokens are for the plain walker, if any are.
@@ -148,47 +186,9 @@ impl Walker {
     }
 }
 
-/// Takes the timing packets up to the first at whose time flow `pauses`, and gives its place and the index after it. Each time
-/// that differs from the one `reported` before it becomes a stamp.
-#[inline(always)]
-fn run_clock(
-    clock: &mut Clock,
-    tokens: &mut Tokens,
-    timings: &[TimingPacket],
-    bytes: &[u8],
-    mut reported: Option<Time>,
-    pauses: impl Fn(Time) -> bool,
-) -> Option<(TokenCount, usize)> {
-    for timing in timings {
-        let packet = &bytes[timing.start.into()..];
-        let len = if packet[0] == MTC {
-            clock.mtc(packet[1]);
-            2
-        } else {
-            let (cycles, len) = packet::cyc(packet).expect("the tokeniser has read it");
-            clock.cyc(cycles);
-            len
-        };
-        let now = clock.now();
-        if let Some(reported) = reported.as_mut().filter(|reported| **reported != now) {
-            *reported = now;
-            tokens.stamp(timing.place, now);
-        }
-        if pauses(now) {
-            return Some((timing.place, usize::from(timing.start) + len));
-        }
-    }
-    None
-}
-
 /// Parses the packets of the tokens that were `used`, to find where the plain walker goes on.
 #[cold]
-fn pass_over(
-    bytes: &[u8],
-    mut used: TokenCount,
-    last_ip: &mut LastIp,
-    mut clock: Option<&mut Clock>,
-) -> (End, Option<Leftover>) {
+fn pass_over(bytes: &[u8], mut used: TokenCount, last_ip: &mut LastIp) -> (End, Option<Leftover>) {
     let (mut at, mut is_disabled) = (0, false);
     let mut leftover = Leftover { start: 0, outcomes: Outcomes::EMPTY };
     while used != TokenCount::default() {
@@ -206,7 +206,7 @@ fn pass_over(
                 used.targets -= 1;
                 is_disabled = matches!(packet, Packet::TipPgd(_));
             }
-            _ => clock.iter_mut().for_each(|clock| clock.update(&packet)),
+            _ => {}
         }
         leftover.start = at;
         at += len;

@@ -72,22 +72,37 @@ impl Recording {
 
     /// The same with jobs of another size.
     pub(super) fn plan_in(&self, job_bytes: u64) -> Vec<Job<'_>> {
-        let jobs = self.cut_into_jobs(self.selection(), job_bytes);
+        let jobs = self.cut_into_jobs(self.selection(), job_bytes, |_| true);
         self.begin(jobs.iter().map(Job::size).sum());
         jobs
     }
 
-    /// The jobs that a selection may match, stream by stream. The cuts between them depend on the trace alone.
-    pub fn jobs(&self, selection: &Selection) -> Vec<Job<'_>> {
-        self.cut_into_jobs(selection, self.job_bytes)
+    /// The jobs of a listing of which only the end is wanted. They grow with their distance from the end of their
+    /// fragment, since finding each cut costs a page fault.
+    pub(super) fn plan_for_end(&self) -> Vec<Job<'_>> {
+        // With a selection, the end can be anywhere.
+        let is_all = self.selection().time.is_none() && self.selection().admits_thread(None);
+        let has_four_bits = |distance: usize| distance >> distance.trailing_zeros().min(31) < 16;
+        self.cut_into_jobs(self.selection(), self.job_bytes, |distance| !is_all || has_four_bits(distance))
     }
 
-    fn cut_into_jobs(&self, selection: &Selection, job_bytes: u64) -> Vec<Job<'_>> {
+    /// The jobs that a selection may match, stream by stream. The cuts between them depend on the trace alone.
+    pub fn jobs(&self, selection: &Selection) -> Vec<Job<'_>> {
+        self.cut_into_jobs(selection, self.job_bytes, |_| true)
+    }
+
+    /// `keeps` says whether to cut at so many times `job_bytes` before the end of a fragment.
+    fn cut_into_jobs(
+        &self,
+        selection: &Selection,
+        job_bytes: u64,
+        keeps: impl Fn(usize) -> bool,
+    ) -> Vec<Job<'_>> {
         let total: u64 = self.streams().iter().map(Stream::size).sum();
         let mut jobs = Vec::new();
         for stream in self.streams().iter().filter(|stream| self.admits_stream(selection, stream)) {
             for fragment in stream.fragments() {
-                cut(self.timeline(), stream, fragment, job_bytes.max(total / MOST_CUTS), &mut jobs);
+                cut(self.timeline(), stream, fragment, job_bytes.max(total / MOST_CUTS), &keeps, &mut jobs);
             }
         }
         jobs.retain(|job| self.may_match(selection, job));
@@ -182,6 +197,7 @@ fn cut<'a>(
     stream: &'a Stream,
     fragment: &'a Fragment,
     size: u64,
+    keeps: impl Fn(usize) -> bool,
     jobs: &mut Vec<Job<'a>>,
 ) {
     let protocol = stream.trace_protocol();
@@ -193,9 +209,11 @@ fn cut<'a>(
     let time = |ticks: Option<u64>| ticks.map(|ticks| stream.time_at(ticks));
     let first_time = time(protocol.first_ticks(window(offsets.start), fragment.reference));
     let mut job = Job { stream, fragment, start: offsets.start, next: None, time: first_time };
+    let end = offsets.end;
     let chunks = offsets
         .step_by(size as usize)
         .skip(1)
+        .filter(|from| keeps(((end - from) / size) as usize))
         .filter_map(|from| protocol.find_chunk(window(from), from, fragment.reference));
     for next in chunks.filter(|chunk| !is_inside_switch(timeline, stream, time(chunk.ticks))) {
         jobs.push(Job { next: Some(next), ..job });

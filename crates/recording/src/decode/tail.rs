@@ -33,7 +33,7 @@ impl Recording {
         new_listing: impl Fn() -> L + Sync,
         mut consume: impl FnMut(&[L::Item]) -> Result<(), E>,
     ) -> Result<Summary, E> {
-        let jobs = in_time_order(self.plan());
+        let jobs = in_time_order(self.plan_for_end());
         let mut job_count = jobs.len().min(1);
         let (tail, summary) = loop {
             let mut tail = Tail::new(rows);
@@ -44,7 +44,10 @@ impl Recording {
             if tail.all_rows >= rows && summary.has_flow || job_count == jobs.len() {
                 break (tail, summary);
             }
-            job_count = jobs.len().min(job_count * 2);
+            let sizes = || jobs.iter().rev().map(|(_, job)| job.size());
+            let wanted = 2 * sizes().take(job_count).sum::<u64>();
+            let totals = sizes().scan(0, |total, size| Some(std::mem::replace(total, *total + size)));
+            job_count = totals.take_while(|&before| before < wanted).count().max(job_count + 1);
         };
 
         let mut surplus = tail.held.as_ref().map_or(tail.all_rows, |held| held.rows).saturating_sub(rows);

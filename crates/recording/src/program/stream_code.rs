@@ -30,6 +30,9 @@ pub(crate) struct StreamCode<'a> {
     switches: Switches<'a>,
     /// The time at which flow last started, and whether it had started at that time before.
     last_start: Option<(u64, bool)>,
+    /// The last question without its address, and the answer, if that holds anywhere in the kernel. Near a switch, a
+    /// decoder asks before each block.
+    repeated: Option<(Place, Context)>,
 }
 
 impl<'a> StreamCode<'a> {
@@ -41,7 +44,17 @@ impl<'a> StreamCode<'a> {
     ) -> StreamCode<'a> {
         let id = stream.dumps().map_or(program.family, |dumps| dumps.id_at(&Place::default()));
         let switches = Switches::new(program, stream, fragment);
-        StreamCode { program, stream, fragment, versions, offset: 0, id, switches, last_start: None }
+        StreamCode {
+            program,
+            stream,
+            fragment,
+            versions,
+            offset: 0,
+            id,
+            switches,
+            last_start: None,
+            repeated: None,
+        }
     }
 
     /// The trace from `offset` on that a decoder may take before this must be called again.
@@ -172,10 +185,21 @@ impl Code for StreamCode<'_> {
         if source == ThreadSource::Unknown && !self.program.has_sideband {
             return Context::default();
         }
+        let mut question = self.switches.is_anywhere(place).then_some(*place);
+        question.iter_mut().for_each(|question| question.address = None);
+        if let Some((_, answer)) = self.repeated.filter(|&(last, _)| Some(last) == question) {
+            return answer;
+        }
+        self.repeated = None;
         match (self.stream.sideband_clock(), place.time) {
             (Some(clock), Some(ticks)) if !matches!(source, ThreadSource::Unknown) => {
+                let state = (self.switches.state(), self.last_start);
                 let (thread, until) = self.locate_at(source, place, clock.to_nanos(ticks).min(END_OF_TIME));
-                Context::new(thread, (until != u64::MAX).then(|| clock.first_tsc_at(until)))
+                let answer = Context::new(thread, (until != u64::MAX).then(|| clock.first_tsc_at(until)));
+                if state == (self.switches.state(), self.last_start) {
+                    self.repeated = question.map(|question| (question, answer));
+                }
+                answer
             }
             // The first timestamp may be yet to come, and any time is past 0.
             (Some(_), None) => Context::new(self.locate_without_time(source, place), Some(0)),

@@ -28,6 +28,19 @@ impl<'a> Switches<'a> {
         Switches { program, stream, fragment, slice: None, entered: 0, entering_at: None }
     }
 
+    /// All that an answer depends on besides the place.
+    pub(super) fn state(&self) -> (Option<Running>, u64, Option<u64>) {
+        (self.slice, self.entered, self.entering_at)
+    }
+
+    /// Whether `place` is one of those in the kernel whose address makes no difference.
+    pub(super) fn is_anywhere(&self, place: &Place) -> bool {
+        self.stream.traces_kernel()
+            && place.continues
+            && place.address.is_some_and(|address| (address as i64) < 0)
+            && place.address != self.program.switch_address()
+    }
+
     /// The time slice that `place` belongs to, and the time from which to ask again.
     pub(super) fn locate(&mut self, cpu: u32, time: u64, place: &Place) -> (Running, u64) {
         let switch_to = if self.stream.traces_kernel() { self.program.switch_address() } else { None };

@@ -42,7 +42,7 @@ pub(super) fn is_kernel(address: u64) -> bool {
 pub(super) fn cut(recording: &Recording, jobs: &[Job<'_>], binaries: &[PathBuf]) -> Option<Vec<Piece>> {
     recording.expect_jobs(jobs);
     let (next_job, size) = (AtomicUsize::new(0), AtomicUsize::new(0));
-    let shares = on_threads(recording.thread_count(jobs.len()), |_| {
+    let shares = on_threads(recording.thread_count(jobs), |_| {
         let (mut cache, mut memo) = (Cache::new(), PathMemo::new());
         let (mut tokens, mut share) = (Tokens::new(recording, binaries), Vec::new());
         loop {

@@ -39,7 +39,20 @@ impl Pace {
     /// It is rounded up, so that a rise that is a whole number comes out as that.
     #[inline(always)]
     fn new(rise: u64, instructions: u64) -> Pace {
-        let fraction_bits = if rise >> 22 == 0 { 40 } else { rise.leading_zeros().saturating_sub(2) };
+        /// With cycle counts, readings are a few instructions apart, and dividing would take most of their time.
+        static RECIPROCALS: [u64; 256] = {
+            let mut table = [1_u64 << 40; 256];
+            let mut index = 1;
+            while index < 256 {
+                table[index] = table[index].div_ceil(index as u64);
+                index += 1;
+            }
+            table
+        };
+        if rise >> 22 == 0 && instructions < 256 {
+            return Pace { scaled: rise * RECIPROCALS[instructions as usize], fraction_bits: 40 };
+        }
+        let fraction_bits = rise.leading_zeros().saturating_sub(2);
         let (rise, instructions) = (rise << fraction_bits, instructions.max(1));
         // Over very many instructions, the rounding could add up to more than the whole rise.
         let scaled = if instructions >> fraction_bits == 0 {

@@ -9,6 +9,8 @@ use super::step::{Action, Target};
 /// With more packed actions and branches, or more loose blocks, than these, all is forgotten.
 const MAX_PACKED: usize = 1 << 23;
 const MAX_LOOSE_BLOCKS: usize = 1 << 16;
+/// So much of each list of a store is for the latest paths that are not cached.
+const PASSING: usize = 1 << 13;
 
 #[derive(Default)]
 pub(super) struct Digests {
@@ -22,7 +24,7 @@ pub(super) struct Digests {
 }
 
 /// A block or a path, whose lists are in a [`Store`].
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct Packed {
     first_use: u32,
     first_branch: u32,
@@ -56,7 +58,7 @@ impl Digests {
         *self.loose_blocks.entry(*block).or_insert_with(|| self.store.pack(block, digester))
     }
 
-    /// Fills `pieces` with the cached paths, and the blocks of the others.
+    /// Fills `pieces` with the paths. One that is not cached is valid until the next call, and may be given block by block.
     #[inline]
     pub(super) fn of_paths(
         &mut self,
@@ -66,11 +68,13 @@ impl Digests {
     ) {
         pieces.clear();
         let Digests { store, blocks, .. } = self;
+        let mut passing =
+            Packed { first_use: 0, first_branch: Block::MAX_INSTRUCTIONS as u32 + 1, ..Packed::EMPTY };
         for path in paths.iter() {
             if path.is_cached() {
                 pieces.push(*self.paths.get(&path, || store.pack_path(&path, blocks, digester)));
             } else {
-                blocks.for_each(&path, |block| store.pack(block, digester), |&block| pieces.push(block));
+                store.pack_passing(&path, blocks, digester, &mut passing, pieces);
             }
         }
     }
@@ -85,8 +89,8 @@ impl Digests {
 
 impl Default for Store {
     fn default() -> Store {
-        let branches = (0..=Block::MAX_INSTRUCTIONS as u16).collect();
-        Store { uses: Vec::new(), branches, actions: Vec::new(), indices: HashMap::default() }
+        let branches = (0..PASSING as u16).collect();
+        Store { uses: vec![(0, 0); PASSING], branches, actions: Vec::new(), indices: HashMap::default() }
     }
 }
 
@@ -132,30 +136,74 @@ impl Store {
         digester: &mut Digester<'_>,
     ) -> Packed {
         // New blocks go into the store first, so that the path's actions lie together.
-        blocks.for_each(path, |block| self.pack(block, digester), |_| {});
-        let mut whole = Packed {
-            first_use: self.uses.len() as u32,
-            first_branch: self.branches.len() as u32,
-            has_next: true,
-            ..Packed::default()
-        };
-        let append = |part: &Packed| {
-            for index in part.first_use..part.first_use + u32::from(part.uses) {
-                let (before, action) = self.uses[index as usize];
-                self.uses.push((u32::from(whole.instructions) + before, action));
-            }
-            whole.instructions += part.instructions;
-            if part.branches > 0 {
-                self.branches.push(whole.instructions);
-            }
-            whole.uses += part.uses;
-            whole.branches += part.branches;
-            whole.until_halt |= part.until_halt;
-            whole.has_next &= part.has_next;
-        };
-        blocks.for_each(path, |_| unreachable!("every block is known by now"), append);
+        let (mut uses, mut branches) = (0, 0);
+        let count = |block: &Packed| (uses, branches) = (uses + block.uses, branches + block.branches);
+        blocks.for_each(path, |block| self.pack(block, digester), count);
+        let (first_use, first_branch) = (self.uses.len() as u32, self.branches.len() as u32);
+        let mut whole = Packed { first_use, first_branch, ..Packed::EMPTY };
+        self.uses.resize(self.uses.len() + usize::from(uses), (0, 0));
+        self.branches.resize(self.branches.len() + usize::from(branches) + 1, 0);
+        blocks.for_each(
+            path,
+            |_| unreachable!("every block is known by now"),
+            |block| self.append(&mut whole, block),
+        );
+        self.branches.pop();
         whole
     }
+
+    /// Packs a path that will not be kept where `room` starts, and moves that on.
+    #[inline(never)]
+    fn pack_passing(
+        &mut self,
+        path: &Path<'_>,
+        blocks: &mut BlockMemo<Packed>,
+        digester: &mut Digester<'_>,
+        room: &mut Packed,
+        pieces: &mut Vec<Packed>,
+    ) {
+        let first = pieces.len();
+        blocks.for_each(path, |block| self.pack(block, digester), |&block| pieces.push(block));
+        let uses: usize = pieces[first..].iter().map(|block| usize::from(block.uses)).sum();
+        if room.first_use as usize + uses > PASSING
+            || room.first_branch as usize + pieces.len() - first >= PASSING
+        {
+            return;
+        }
+        let mut whole = *room;
+        pieces.drain(first..).for_each(|block| self.append(&mut whole, &block));
+        pieces.push(whole);
+        room.first_use += u32::from(whole.uses);
+        room.first_branch += u32::from(whole.branches);
+    }
+
+    /// Adds a block to a path whose lists have room for it, and for one more branch.
+    #[inline(always)]
+    fn append(&mut self, whole: &mut Packed, block: &Packed) {
+        for index in 0..u32::from(block.uses) {
+            let (before, action) = self.uses[(block.first_use + index) as usize];
+            let place = whole.first_use + u32::from(whole.uses) + index;
+            self.uses[place as usize] = (u32::from(whole.instructions) + before, action);
+        }
+        whole.instructions += block.instructions;
+        self.branches[whole.first_branch as usize + usize::from(whole.branches)] = whole.instructions;
+        whole.uses += block.uses;
+        whole.branches += block.branches;
+        whole.until_halt |= block.until_halt;
+        whole.has_next &= block.has_next;
+    }
+}
+
+impl Packed {
+    const EMPTY: Packed = Packed {
+        first_use: 0,
+        first_branch: 0,
+        instructions: 0,
+        uses: 0,
+        branches: 0,
+        until_halt: 0,
+        has_next: true,
+    };
 }
 
 /// Finds the branches that take trace in some pieces, in order.

@@ -87,7 +87,7 @@ impl Sink for StepperSink<'_, '_> {
         first.iter().for_each(|stamp| self.stepper.report(stamp.time));
         self.land(|| paths.iter().next()?.blocks().next());
         self.stepper.add_pieces(self.pieces, stamps, &self.digests.store);
-        self.stepper.next = paths.iter().next_back().and_then(|path| next_of(&path.blocks().next_back()?));
+        self.stepper.next = Some(paths.next_address());
         self.hand_over();
     }
 
