@@ -124,7 +124,14 @@ impl Tokens {
 
 impl fmt::Debug for Tokens {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.batches()).finish()
+        // Deferred targets stand apart from their outcomes.
+        let apart = if self.may_defer { self.end.outcomes } else { 0 };
+        let outcomes: Vec<_> =
+            (0..apart).step_by(8).map(|at| oldest(self.outcomes_from(at), (apart - at).min(8))).collect();
+        f.debug_struct("Tokens")
+            .field("batches", &self.batches())
+            .field("outcomes", &outcomes)
+            .finish_non_exhaustive()
     }
 }
 

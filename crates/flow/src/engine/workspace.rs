@@ -41,8 +41,8 @@ impl Workspace<'_> {
         Ok(self.cache.graph.basic_block(node))
     }
 
-    /// Lends `work` what a protocol has worked out about the code for itself, and keeps that in the cache for its later
-    /// decoders. The cache holds one type at a time, and the protocol must bound its size.
+    /// Lends `work` what a protocol keeps in the cache for all its decoders, such as what it has worked out about the
+    /// code, or room to work in. The cache holds one type at a time, and the protocol must bound its size.
     pub fn with_notes<N: Any + Default + Send + Sync, T>(
         &mut self,
         work: impl FnOnce(&mut N, &mut Self) -> T,

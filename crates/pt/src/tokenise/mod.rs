@@ -85,12 +85,13 @@ impl<F: Fn(u64) -> ShortTnts + Copy> Scan for F {}
 #[cold]
 fn unlikely() {}
 
-impl Tokeniser {
-    pub(crate) fn new() -> Box<Tokeniser> {
-        let timings = [TimingPacket::default(); MAX_TIMINGS];
-        Box::new(Tokeniser { tokens: Tokens::new(), timings, timing_count: 0 })
+impl Default for Tokeniser {
+    fn default() -> Tokeniser {
+        Tokeniser { tokens: Tokens::new(), timings: [TimingPacket::default(); MAX_TIMINGS], timing_count: 0 }
     }
+}
 
+impl Tokeniser {
     /// Replaces the tokens by those that `bytes` start with.
     pub(crate) fn read(&mut self, bytes: &[u8], request: Request) -> End {
         #[cfg(target_arch = "x86_64")]
@@ -142,5 +143,47 @@ impl Tokeniser {
         self.timing_count = if request.is_timed { timing_count } else { 0 };
         let is_final = stop != Stop::Enough && (stop != Stop::NoBytes || at < limit);
         End { len: at, last_ip, is_disabled: stop == Stop::Disabled, is_final }
+    }
+}
+
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests {
+    use proptest::prelude::*;
+    use unspool_testkit::seeded;
+
+    use super::*;
+
+    /// Mostly the packets that make tokens, and some of any other bytes.
+    fn trace() -> impl Strategy<Value = Vec<u8>> {
+        let packet = prop_oneof![
+            8 => (2..128_u8).prop_map(|outcomes| vec![outcomes << 1]),
+            2 => (0..20_usize).prop_map(|count| vec![0; count]),
+            4 => (prop::sample::select(vec![0x2d, 0x4d, 0x6d, 0x21, 0x31]), any::<[u8; 6]>())
+                .prop_map(|(header, address)| [&[header], &address[..2 * usize::from(header >> 5)]].concat()),
+            2 => any::<[u8; 2]>().prop_map(|[first, second]| vec![first | 7, second & !1]),
+            1 => any::<[u8; 6]>().prop_map(|outcomes| [&[EXTENDED, LONG_TNT], &outcomes[..]].concat()),
+            1 => any::<u8>().prop_map(|byte| vec![byte]),
+        ];
+        prop::collection::vec(packet, 0..200).prop_map(|packets| packets.concat())
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        /// On a processor with no AVX2, both are the portable tokeniser.
+        #[test]
+        fn vector_code_gives_what_portable_code_does(trace in trace(), options: [bool; 3], bytes in 1..MAX_BYTES) {
+            let [is_timed, may_defer, takes_disables] = options;
+            let request =
+                Request { bytes, last_ip: 1 << 40, address: 0, is_timed, may_defer, takes_disables, exits_by_filter: false };
+            let (mut chosen, mut portable) = (Tokeniser::default(), Tokeniser::default());
+            for start in (0..trace.len()).step_by(5) {
+                let trace = &trace[start..];
+                prop_assert_eq!(chosen.read(trace, request), portable.read_portably(trace, request));
+                let [(chosen, chosen_timings), (portable, portable_timings)] = [chosen.parts(trace), portable.parts(trace)];
+                prop_assert_eq!(format!("{chosen:?}"), format!("{portable:?}"));
+                prop_assert_eq!(chosen_timings.packets, portable_timings.packets);
+            }
+        }
     }
 }

@@ -8,8 +8,9 @@ use crate::packet::Parser;
 use crate::tokenise::{self, End, Request, Timings, Tokeniser};
 use crate::{Clock, LastIp, Packet};
 
-/// Tokens past a refusal are wasted, so a stretch starts with so many bytes after one, and then grows.
-const FIRST_STRETCH: usize = 64;
+/// Tokens past a refusal are wasted, and a sink can be full long before the last. So a stretch has so many bytes at
+/// first, and grows while neither happens.
+pub(super) const FIRST_STRETCH: usize = 64;
 
 /// The outcomes of a TNT that the fast walker has left for the plain one.
 #[derive(Clone, Copy, Debug)]
@@ -43,10 +44,9 @@ impl Walker {
         if !tokenise::can_start(&bytes[at..]) {
             return (at, None);
         }
-        let mut tokeniser = self.tokeniser.take().unwrap_or_else(Tokeniser::new);
-        let reached = self.follow_stretches(&mut tokeniser, bytes, at, last_ip, clock, workspace);
-        self.tokeniser = Some(tokeniser);
-        reached
+        workspace.with_notes(|tokeniser, workspace| {
+            self.follow_stretches(tokeniser, bytes, at, last_ip, clock, workspace)
+        })
     }
 
     fn follow_stretches(
@@ -98,10 +98,12 @@ impl Walker {
             if end.is_disabled {
                 self.tracing = Tracing::Off;
             }
-            if stop.is_some() || !end.is_final {
-                self.stretch = (2 * end.len).clamp(FIRST_STRETCH, tokenise::MAX_BYTES);
+            let is_full = workspace.sink.is_full();
+            if stop.is_some() || !end.is_final || is_full {
+                let wanted = if is_full { end.len / 2 } else { end.len + end.len / 2 };
+                self.stretch = wanted.clamp(FIRST_STRETCH, tokenise::MAX_BYTES);
             }
-            if end.is_final || self.context.is_expired() || workspace.sink.is_full() {
+            if end.is_final || self.context.is_expired() || is_full {
                 workspace.report_counted();
                 let leftover = leftover.map(|leftover| Leftover { start: at + leftover.start, ..leftover });
                 return (at + end.len, leftover);

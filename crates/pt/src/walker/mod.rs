@@ -15,7 +15,6 @@ use unspool_flow::{Event, EventKind, GapCause, Isa, Resync};
 pub(crate) use self::fast::Leftover;
 use self::guests::Guest;
 use crate::signal::{Signal, Status};
-use crate::tokenise::{self, Tokeniser};
 use crate::walk::{Goal, PtRules, Walk};
 use crate::{Config, Depth};
 
@@ -59,9 +58,7 @@ pub(crate) struct Walker {
     /// The guest that is being passed over.
     guest: Option<Guest>,
 
-    /// The fast walker's, once that has run.
-    tokeniser: Option<Box<Tokeniser>>,
-    /// About how many bytes that takes next.
+    /// About how many bytes the fast walker takes next.
     stretch: usize,
 }
 
@@ -87,16 +84,15 @@ impl Walker {
             awaits_sync: false,
             guest: None,
 
-            tokeniser: None,
-            stretch: tokenise::MAX_BYTES,
+            stretch: fast::FIRST_STRETCH,
         }
     }
 
     pub(crate) fn reset(&mut self) {
         self.after_branch.clear();
         let after_branch = std::mem::take(&mut self.after_branch);
-        let tokeniser = self.tokeniser.take();
-        *self = Walker { after_branch, tokeniser, ..Walker::new(std::mem::take(&mut self.config)) };
+        *self =
+            Walker { after_branch, stretch: self.stretch, ..Walker::new(std::mem::take(&mut self.config)) };
     }
 
     #[inline]
