@@ -64,3 +64,16 @@ impl JobQueue {
         ranges[thread].next()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::JobQueue;
+
+    #[test]
+    fn a_thread_with_no_jobs_left_takes_the_far_half_of_another() {
+        let queue = JobQueue::new(10, 2);
+        assert_eq!(queue.next(0), Some(0));
+        assert_eq!(std::iter::from_fn(|| queue.next(1)).collect::<Vec<_>>(), [5, 6, 7, 8, 9, 3, 4, 2, 1]);
+        assert_eq!(queue.next(0), None);
+    }
+}

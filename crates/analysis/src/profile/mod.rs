@@ -15,6 +15,10 @@ use crate::spread::Spread;
 use crate::stacks::{Index, StackOptions, Weight};
 use crate::timing::Timing;
 
+/// The room for what the first pass leaves to the second: enough for 100 MB of a compiler's trace, or 600 MB of a
+/// database's.
+const SKETCH_BYTES: usize = 64 << 20;
+
 /// What each function and module cost, summed over any number of recordings.
 ///
 /// ```
@@ -80,8 +84,13 @@ impl Profile {
 
     /// Decodes the selected trace, and adds its costs.
     pub fn add(&mut self, recording: &Recording) -> Summary {
+        self.add_within(recording, SKETCH_BYTES)
+    }
+
+    fn add_within(&mut self, recording: &Recording, room: usize) -> Summary {
         let new_counter = || Counter::new(&self.catalog);
-        let (index, counters, summary) = Index::observe(recording, &self.catalog, self.options, new_counter);
+        let (index, counters, summary) =
+            Index::observe(recording, &self.catalog, self.options, room, new_counter);
         for counter in counters {
             self.sums.merge(&self.catalog, counter.sums);
         }
@@ -138,4 +147,33 @@ impl Profile {
 
 fn rank(weight: Weight) -> impl Ord {
     Reverse((weight.time, weight.instructions))
+}
+
+#[cfg(test)]
+mod tests {
+    use unspool_input::Stream;
+    use unspool_recording::Options;
+    use unspool_symbols::Binary;
+    use unspool_testkit::pt::Scenario;
+
+    use super::*;
+
+    #[test]
+    fn jobs_whose_sketches_do_not_fit_are_decoded_again() {
+        let run = Scenario { sync_every: 40, timing: true, ..Scenario::random(3) }.run();
+        let mut stream = Stream::new("cpu", run.config);
+        stream.push(run.trace);
+        let binary = Binary::with_functions("program".as_ref(), run.code.into(), [("f", 0..50)]);
+        let mut recording =
+            Recording::builder(&Options::default()).stream(stream).code(binary, run.address).build().unwrap();
+        recording.set_job_bytes(200);
+        let decoded = |room| {
+            let mut profile = Profile::new(StackOptions { time: true, inlined: false });
+            let summary = profile.add_within(&recording, room);
+            (format!("{:?} {summary:?}", profile.functions()), recording.progress().1)
+        };
+        let [(none, all_bytes), (some, bytes_again), (all, _)] = [0, 1, SKETCH_BYTES].map(decoded);
+        assert!(0 < bytes_again && bytes_again < all_bytes);
+        assert_eq!((&some, &all), (&none, &none));
+    }
 }

@@ -13,8 +13,6 @@ use super::steps::{Action, JobSteps, Step, StepWorker, Steps, enough_if};
 use super::track::Observer;
 use crate::functions::Catalog;
 
-/// The room for sketches. That is enough for about 100 MB of a large program's trace, or 1 GB of a small one's.
-const SKETCH_BYTES: usize = 64 << 20;
 /// A thread that decodes ahead makes about so many steps at a time.
 const BATCH_STEPS: usize = 1 << 12;
 
@@ -121,14 +119,16 @@ impl<'a> Index<'a> {
     }
 
     /// Builds an index and gives what [`Index::replay_whole_calls`] would, but mostly from the first pass alone.
+    /// Sketches take about `room` bytes at most, and the jobs after that are decoded twice.
     pub(crate) fn observe<O: LegObserver>(
         recording: &'a Recording,
         catalog: &Arc<Catalog>,
         options: StackOptions,
+        room: usize,
         new_observer: impl Fn() -> O + Sync,
     ) -> (Index<'a>, Vec<O>, Summary) {
         let can_sketch = !options.inlined && recording.selection().time.is_none();
-        let room = if can_sketch { SKETCH_BYTES } else { 0 };
+        let room = if can_sketch { room } else { 0 };
         let (index, first_pass) = Index::with_sketches(recording, catalog, options, room, &new_observer);
         let (observers, summary) = index
             .play_sketches(first_pass, &new_observer)

@@ -6,6 +6,7 @@ mod costs;
 mod diff;
 mod functions;
 mod limits;
+mod passes;
 mod senseless;
 mod system;
 mod tasks;

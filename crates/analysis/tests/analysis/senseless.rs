@@ -49,7 +49,7 @@ pub(crate) fn senseless(seed: u64, steps: u64, jobs: usize) -> Scenario {
 }
 
 /// Three threads of one process take turns on two CPUs, with the same flow and with switches of stack.
-fn senseless_threads(seed: u64) -> Scenario {
+pub(crate) fn senseless_threads(seed: u64) -> Scenario {
     // The last is `mov rsp, [rdi]`.
     let body = [
         CALL,

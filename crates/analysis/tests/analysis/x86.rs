@@ -174,6 +174,13 @@ fn code_with_no_symbols_is_named_by_where_it_is_called() {
 }
 
 #[test]
+fn an_indirect_jump_into_nameless_code_returns_only_to_a_place_after_a_call() {
+    let program: Program<2> = &[("", &[CALL, CALL]), ("f", &[JUMP]), ("", &[RET])];
+    assert_eq!(story(program, &[0x100, 0x200, 0x300, 0x102, 0x200]), "?[code](f(>code+0x300())f())");
+    assert_eq!(story(program, &[0x100, 0x200, 0x102, 0x200]), "?[code](f()f())");
+}
+
+#[test]
 fn a_page_fault_and_a_restarted_system_call_are_no_calls() {
     let scenario = Scenario::x86(&[("main", &[CALL]), ("f", &[SYSCALL, RET])], |trace| {
         trace.sync(Some(0x100)).tip(0x200).fup(0x200).disable(None).enable(0x200);

@@ -21,7 +21,7 @@ use crate::{Block, BlockMemo, Sink, Tally};
 pub struct Cache {
     pub(crate) graph: Graph,
     pub(super) paths: PathTable,
-    limit: usize,
+    pub(super) limit: usize,
     /// See [`Workspace::with_notes`](super::Workspace::with_notes).
     pub(super) notes: AssertUnwindSafe<Option<Box<dyn Any + Send + Sync>>>,
     defers_counts: bool,

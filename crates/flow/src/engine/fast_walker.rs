@@ -168,7 +168,7 @@ impl<'a, 'w, const DELIVERY: u8, const RETURNS: bool> FastWalker<'a, 'w, DELIVER
                 }
                 Err(vacancy) => vacancy,
             };
-            let is_kept = table.admits(vacancy);
+            let is_kept = table.admits(vacancy, cache.limit);
             let learnt = cache.draft.learn(key, outcomes, returns, &mut cache.graph, *code, self.rules)?;
             if learnt.entry.rest.outcomes < spare {
                 return None;

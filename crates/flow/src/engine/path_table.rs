@@ -112,9 +112,9 @@ impl PredictionSlot {
 }
 
 const PREDICTION_BITS: u32 = 16;
-/// The first so many paths are kept at once. Most later ones never run again, so they must be seen more than once.
-const FIRST_PATHS: usize = 1 << 12;
-/// With each further so many, a path must be seen once more.
+/// Most paths never run again. So only the first are kept at once: one for so many bytes of the cache's limit.
+const BYTES_PER_FIRST_PATH: usize = 24 << 10;
+/// A later path must be seen twice, and once more for each so many that are kept.
 const PATHS_PER_SIGHTING: usize = 1 << 15;
 /// The entries of so many paths fill a second-level cache.
 const DISTANT_PATHS: usize = 1 << 12;
@@ -224,13 +224,13 @@ impl PathTable {
         Err(Vacancy { hash, with_same_key })
     }
 
-    /// Notes that a path was looked for in vain, and returns whether it is now worth keeping.
+    /// Notes that a path was looked for in vain, and returns whether it is now worth keeping in a cache with this limit.
     #[inline]
-    pub(super) fn admits(&mut self, vacancy: Vacancy) -> bool {
+    pub(super) fn admits(&mut self, vacancy: Vacancy, limit: usize) -> bool {
         const COUNT: u8 = 3;
         if vacancy.with_same_key >= MOST_WITH_ONE_KEY {
             return false;
-        } else if self.entries.len() < FIRST_PATHS {
+        } else if self.entries.len() < limit / BYTES_PER_FIRST_PATH {
             return true;
         }
         self.sightings.resize(SIGHTINGS, 0);

@@ -26,7 +26,7 @@ const MAX_BATCHES: usize =
 ///
 /// A target is that of an indirect branch for which there is no outcome, as under [`Needs::Target`](super::Needs).
 pub struct Tokens {
-    /// The oldest outcome is the top bit of the first byte.
+    /// The oldest outcome is the top bit of the first byte. Those that are in batches may have been overwritten.
     bits: [u8; BIT_BYTES + 8],
     batches: [Query; MAX_BATCHES],
     batch_count: usize,
@@ -90,7 +90,8 @@ impl Tokens {
         let start = batches[..kept].last().map_or(0, |batch| batch.end.outcomes);
         self.batch_count = kept;
         if !self.may_defer && start < end.outcomes {
-            let outcomes = oldest(self.outcomes_from(start), end.outcomes - start).with_stop_bit();
+            let Query { outcomes, end: later, .. } = self.batches[kept];
+            let outcomes = outcomes >> (later.outcomes - end.outcomes);
             self.batches[kept] = Query { end, ..Query::new(0, outcomes, 0, Flags::NONE) };
             self.batch_count += 1;
         }

@@ -215,3 +215,33 @@ fn hlt_and_mwait_are_halts() {
     let idioms = program(Isa::X86_64, &lines);
     assert_eq!([0, 1, 4, 7].map(|address| idioms.is_halt(address)), [true, true, false, false]);
 }
+
+#[test]
+fn every_call_is_seen_from_the_place_after_it() {
+    let calls = [
+        (Isa::X86_64, "e8 00 01 00 00"),
+        (Isa::X86_64, "41 ff d3"),
+        (Isa::X86_64, "ff 54 24 08"),
+        (Isa::X86_64, "ff 15 00 01 00 00"),
+        (Isa::X86_64, "ff 94 c8 00 01 00 00"),
+        (Isa::X86_32, "9a 00 01 00 00 08 00"),
+        (Isa::A64, "40 00 00 94"),
+        (Isa::A64, "20 00 3f d6"),
+        (Isa::A64, "22 08 3f d7"),
+    ];
+    let others = [
+        (Isa::X86_64, "c3"),
+        (Isa::X86_64, "ff e0"),
+        (Isa::X86_64, "0f 1f 44 00 00"),
+        (Isa::A64, "c0 03 5f d6"),
+    ];
+    for (isa, hex) in calls.into_iter().chain(others) {
+        let code = [vec![0x90; 8], bytes(hex)].concat();
+        let (_, text) = disassemble(isa, &code[8..], 8);
+        let idioms = Idioms::new(isa, |address: u64, buffer: &mut [u8]| {
+            buffer.copy_from_slice(&code[address as usize..][..buffer.len()]);
+        });
+        let is_call = text.starts_with("call") || text.starts_with("bl");
+        assert_eq!(idioms.may_follow_call(code.len() as u64), is_call, "{text}");
+    }
+}

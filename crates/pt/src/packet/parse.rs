@@ -77,7 +77,7 @@ impl Parser {
         let (cycles, len) = cyc(bytes)?;
         if bytes[len - 1] == EXTENDED
             && self.errata.has(Erratum::Skd007)
-            && field(bytes, len, 1)? == OVF.into()
+            && field(bytes, len, 1)? == u64::from(OVF)
         {
             return Ok((Packet::Ovf, len + 1));
         }

@@ -149,7 +149,7 @@ impl Tokeniser {
 #[cfg(all(test, target_arch = "x86_64"))]
 mod tests {
     use proptest::prelude::*;
-    use unspool_testkit::seeded;
+    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -168,7 +168,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(seeded())]
+        #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
         /// On a processor with no AVX2, both are the portable tokeniser.
         #[test]

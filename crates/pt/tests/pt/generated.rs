@@ -1,7 +1,7 @@
 //! Properties of the decoder, on simulated programs whose truth is known.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use proptest::prelude::*;
 use unspool_flow::{
@@ -29,13 +29,22 @@ struct Log {
     timed: bool,
     /// Whether it does without events.
     quiet: bool,
+    /// Whether it does without some of the times.
+    skips: bool,
     /// Its bits answer `is_full`, in turn.
     fullness: Cell<u64>,
 }
 
 impl Log {
     fn new(timed: bool) -> Log {
-        Log { entries: Vec::new(), delivery: Delivery::InOrder, timed, quiet: false, fullness: Cell::new(0) }
+        Log {
+            entries: Vec::new(),
+            delivery: Delivery::InOrder,
+            timed,
+            quiet: false,
+            skips: false,
+            fullness: Cell::new(0),
+        }
     }
 
     fn without_blocks(&self) -> Vec<Entry> {
@@ -72,6 +81,10 @@ impl Sink for Log {
 
     fn time(&mut self, time: Time) {
         self.entries.push(Entry::Ticks(time.ticks));
+    }
+
+    fn can_skip_to(&self, _: Time) -> bool {
+        self.skips
     }
 
     fn is_full(&self) -> bool {
@@ -146,7 +159,7 @@ fn tally_of(entries: &[Entry]) -> Tally {
 #[track_caller]
 fn assert_same_counts(found: &Tally, expected: &Tally) {
     assert_eq!(found.edges(), expected.edges());
-    assert_eq!(found.blocks().collect::<std::collections::HashMap<_, _>>(), expected.blocks().collect());
+    assert_eq!(found.blocks().collect::<HashMap<_, _>>(), expected.blocks().collect());
 }
 
 #[track_caller]
@@ -259,6 +272,21 @@ fn fast_equals_plain(run: &Simulation, timed: bool, limit: usize, code: &mut dyn
         &quiet.entries,
         &expected.entries.iter().copied().filter(|entry| !is_event(entry)).collect::<Vec<_>>(),
     );
+    let skipping = Log { delivery: Delivery::Skipped, skips: true, ..Log::new(timed) };
+    let skipping = log(run, &run.config, &mut cache, code, skipping);
+    assert_same(&with_times(&skipping.without_blocks()), &with_times(&expected.without_blocks()));
+    let hurried = log(
+        run,
+        &run.config,
+        &mut cache,
+        code,
+        Log { delivery: Delivery::Counted, quiet: true, ..Log::new(timed) },
+    );
+    assert_same(&hurried.without_blocks(), &quiet.without_blocks());
+    let blocks = |log: &Log| {
+        tally_of(&log.entries).blocks().map(|(&block, times)| (block, times)).collect::<HashMap<_, _>>()
+    };
+    assert_eq!(blocks(&hurried), blocks(&expected));
     let mut tally = Tally::new();
     decode_into(&run.trace, &run.config, &mut cache, code, &mut tally);
     assert_same_counts(&tally, &tally_of(&expected.entries));
@@ -291,7 +319,7 @@ fn unshrunk() -> ProptestConfig {
 }
 
 fn cache_limit() -> impl Strategy<Value = usize> {
-    prop_oneof![Just(Cache::DEFAULT_LIMIT), Just(0), 0..20_000_usize]
+    prop_oneof![Just(Cache::DEFAULT_LIMIT), Just(1 << 18), Just(0), 0..20_000_usize]
 }
 
 proptest! {

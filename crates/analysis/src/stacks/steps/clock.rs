@@ -150,3 +150,30 @@ impl Clock {
 /// With cycle counts, there are mostly no more steps than these between two readings. Their number is unpredictable, so
 /// all of these get a value, and the surplus is dropped.
 pub(super) const FEW: usize = 3;
+
+#[cfg(test)]
+mod tests {
+    use super::Pace;
+
+    #[test]
+    fn a_pace_gives_each_instruction_its_share_rounded_down() {
+        for (rise, instructions) in
+            [(10, 3), (1, 255), (4_000_000, 255), (333, 1500), (1 << 30, 60_000), (0, 7)]
+        {
+            let pace = Pace::new(rise, instructions);
+            assert!(
+                (0..=instructions).all(|count| pace.rise(count) == rise * count / instructions),
+                "{rise}"
+            );
+        }
+    }
+
+    #[test]
+    fn no_pace_passes_the_next_reading() {
+        for rise in [1, 1 << 22, 1 << 45, u64::MAX / 3, u64::MAX] {
+            for instructions in [1, 3, 257, 1 << 20, (1 << 41) + 1] {
+                assert!(Pace::new(rise, instructions).rise(instructions) <= rise, "{rise} in {instructions}");
+            }
+        }
+    }
+}
