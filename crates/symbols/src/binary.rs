@@ -238,6 +238,14 @@ impl Binary {
         self.description.iter().flat_map(|it| it.line_rows())
     }
 
+    /// Lets go of the pages that have been read of the file with its DWARF, which lowers the resident size after a pass
+    /// over a large binary. They are mapped again when they are needed.
+    pub fn release_pages(&self) {
+        if let Some(dwarf) = self.loaded_dwarf() {
+            dwarf.release_pages();
+        }
+    }
+
     /// The functions at `position`, innermost first. All but the last were inlined. Empty without debug
     /// information.
     pub fn inlined_frames(&self, position: u64) -> Vec<Frame> {

@@ -15,8 +15,8 @@ use unspool_symbols::SourceLine;
 
 /// What the copies of a function have in common. There is one for each function of a binary, so it is kept small.
 #[derive(Default, PartialEq, Eq, Hash)]
-struct Shape {
-    name: Option<Box<str>>,
+struct Shape<'a> {
+    name: Option<&'a str>,
     /// For each branch: its own line, and those to which it falls through and to which it is taken.
     lines: Vec<[Line; 3]>,
     /// For each branch whose lines do not tell its ways apart: its offset in the function, its length, and its bytes,
@@ -30,19 +30,19 @@ type Line = (u32, u32);
 const NO_LINE: Line = (u32::MAX, 0);
 
 #[derive(Default)]
-pub(super) struct Copies {
+pub(super) struct Copies<'a> {
     /// For each function so far, the index of each of its branches among those of that branch's line.
-    indices: HashMap<Shape, Box<[u32]>>,
+    indices: HashMap<Shape<'a>, Box<[u32]>>,
     files: HashMap<Arc<str>, u32>,
 }
 
-impl Copies {
+impl<'a> Copies<'a> {
     /// `branches` are in the order of their addresses.
-    pub(super) fn add(&mut self, executed: &ExecutedBinary, branches: &[Branch], coverage: &mut Coverage) {
+    pub(super) fn add(&mut self, executed: &'a ExecutedBinary, branches: &[Branch], coverage: &mut Coverage) {
         let symbol_of = |branch: &Branch| executed.binary.symbol(executed.position_of(branch.address));
         let start_of = |branch: &Branch| symbol_of(branch).map(|symbol| symbol.start);
         for function in branches.chunk_by(|a, b| start_of(a) == start_of(b)) {
-            let name = symbol_of(&function[0]).map(|symbol| symbol.linkage_name.into());
+            let name = symbol_of(&function[0]).map(|symbol| symbol.linkage_name);
             let (mut shape, start) =
                 (Shape { name, ..Shape::default() }, start_of(&function[0]).unwrap_or(0));
             let counts: Vec<_> = (function.iter())
@@ -58,7 +58,7 @@ impl Copies {
 
     fn add_function(
         &mut self,
-        shape: Shape,
+        shape: Shape<'a>,
         counts: &[(SourceLine, BranchCoverage)],
         coverage: &mut Coverage,
     ) {
@@ -87,7 +87,7 @@ impl Copies {
         executed: &ExecutedBinary,
         start: u64,
         branch: &Branch,
-        shape: &mut Shape,
+        shape: &mut Shape<'a>,
     ) -> Option<SourceLine> {
         let line_at = |address: u64| executed.binary.source_line(executed.position_of(address));
         let source = line_at(branch.address)?;

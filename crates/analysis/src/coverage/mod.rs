@@ -79,11 +79,13 @@ impl Coverage {
         let mut copies = Copies::default();
         for executed in binaries {
             lines::add(executed, &mut coverage);
+            executed.binary.release_pages();
             let mut starts: Vec<u64> = executed.binary.unsorted_line_rows().map(|row| row.start).collect();
             starts.sort_unstable();
             starts.dedup();
             coverage.add_functions(executed, &starts);
             copies.add(executed, &branches::count(executed, starts), &mut coverage);
+            executed.binary.release_pages();
         }
         // Compilers attribute code to `<built-in>` and the like, which no report can show.
         coverage.files.retain(|path, _| {

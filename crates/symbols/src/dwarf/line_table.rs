@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use gimli::{Dwarf, LineProgramHeader, Unit};
 use unspool_base::printable;
 
+use super::Files;
 use super::sections::Reader;
 use crate::binary::{LineRow, SourceLine};
 
@@ -34,11 +35,12 @@ pub(crate) struct LineTable {
 
 impl LineTable {
     /// A damaged unit costs only its own rows.
-    pub(crate) fn read(dwarf: &Dwarf<Reader>) -> LineTable {
+    pub(super) fn read(files: &Files) -> LineTable {
+        let dwarf = &files.dwarf();
         let mut table = LineTable::default();
         let mut file_indices = HashMap::default();
         let mut headers = dwarf.units();
-        while let Ok(Some(header)) = headers.next() {
+        for header in files.own.pass(std::iter::from_fn(|| headers.next().ok()?)) {
             if let Ok(unit) = dwarf.unit(header)
                 && !repeats_table(&unit)
             {

@@ -76,11 +76,15 @@ impl Dwarf {
     }
 
     fn lines(&self) -> &LineTable {
-        self.lines.get_or_init(|| LineTable::read(&self.parsed.borrow_owner().dwarf()))
+        self.lines.get_or_init(|| LineTable::read(self.parsed.borrow_owner()))
     }
 
     fn with_units<T>(&self, read: impl FnOnce(&Units<'_>) -> T) -> T {
         self.parsed.with_dependent(|files, units| read(units.get_or_init(|| Units::new(files))))
+    }
+
+    pub(crate) fn release_pages(&self) {
+        self.parsed.borrow_owner().own.release();
     }
 
     /// The limit that has cost it something so far, if one has.

@@ -122,6 +122,26 @@ impl DebugSections {
         DebugSections { parts, endian, omission }
     }
 
+    /// Passes over `units`, and releases the pages of the file on the way and at the end. Reading a little of every
+    /// unit maps nearly all of it.
+    pub(super) fn pass<I: Iterator>(&self, mut units: I) -> impl Iterator<Item = I::Item> {
+        const UNITS_PER_RELEASE: usize = 256;
+        (1..).map_while(move |number: usize| {
+            let unit = units.next();
+            if unit.is_none() || number.is_multiple_of(UNITS_PER_RELEASE) {
+                self.release();
+            }
+            unit
+        })
+    }
+
+    pub(super) fn release(&self) {
+        // Sections that are in place share the whole file.
+        if let Some((_, bytes, _)) = self.parts.iter().find(|(_, bytes, range)| range.len() < bytes.len()) {
+            bytes.release(0..bytes.len());
+        }
+    }
+
     fn reader(&self, id: SectionId) -> Reader<'_> {
         let part = self.parts.iter().find(|part| part.0 == id);
         Reader::new(part.map_or(&[], |(_, bytes, range)| &bytes[range.clone()]), self.endian)

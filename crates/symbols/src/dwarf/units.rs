@@ -99,7 +99,7 @@ impl<'a> Units<'a> {
     pub(super) fn new(files: &'a Files) -> Units<'a> {
         let slots_of = |dwarf: &gimli::Dwarf<Reader<'a>>| {
             let mut headers = dwarf.units();
-            let headers = std::iter::from_fn(move || headers.next().ok()?).take(MAX_UNITS);
+            let headers = files.own.pass(std::iter::from_fn(move || headers.next().ok()?).take(MAX_UNITS));
             headers.map(|header| Slot { header, unit: OnceLock::new() })
         };
         let dwarf = Arc::new(files.dwarf());
@@ -116,7 +116,7 @@ impl<'a> Units<'a> {
         let mut reader = RangeReader::new(MAX_RANGES);
         let mut claims = Vec::new();
         let mut has_claims = vec![false; self.first_shared];
-        for (index, slot) in (0..).zip(&self.slots[..self.first_shared]) {
+        for (index, slot) in self.files.own.pass((0..).zip(&self.slots[..self.first_shared])) {
             let Ok(unit) = self.dwarf.unit(slot.header) else { continue };
             let mut entries = unit.entries();
             let Ok(Some((_, root))) = entries.next_dfs() else { continue };
