@@ -17,7 +17,7 @@ pub struct Unit {
 }
 
 pub const UNITS: &[Unit] = &[
-    Unit { name: "ETMv4, speculating by 1", core: "cortex-m7", registers: &[] },
+    Unit { name: "ETMv4, speculating by one", core: "cortex-m7", registers: &[] },
     Unit { name: "ETMv4, speculating by 16", core: "cortex-r7", registers: &["TRCIDR8=16"] },
     Unit { name: "ETMv4 with cycle counts", core: "cortex-m33", registers: &["TRCCONFIGR=0x10"] },
     Unit { name: "ETMv4 with both", core: "cortex-m7", registers: &["TRCCONFIGR=0x10"] },
