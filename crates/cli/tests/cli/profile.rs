@@ -71,5 +71,5 @@ fn inlined_library_code_is_charged_to_the_line_that_calls_it() {
         run_in(root, &format!("profile perf.data --symfs symfs --by line --top 1{arguments}"), 0).0
     };
     assert!(hottest(" --user-lines").contains("/vendor/spin.h:2\n"));
-    assert!(hottest(&format!(" --library {}/vendor", root.display())).contains("/main.c:3\n"));
+    assert!(hottest(" --library vendor").contains("/main.c:3\n"));
 }

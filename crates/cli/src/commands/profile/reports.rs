@@ -52,7 +52,9 @@ pub(super) fn lines(args: &Args) -> Result<Report> {
     let mut options = LineOptions::default();
     options.time = true;
     options.user_lines = args.wants_user_lines();
-    options.libraries = args.library.clone();
+    // Debug information can name a directory in either way.
+    let absolute = args.library.iter().filter_map(|directory| std::path::absolute(directory).ok());
+    options.libraries = absolute.chain(args.library.clone()).collect();
     let mut profile = LineProfile::with_options(options);
     let status = batch::decode_each(&args.inputs, |session| {
         Ok(session.with_progress(|| profile.add(&session.recording)))
