@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::convert::Infallible;
 
-use unspool::analysis::{Backtraces, CallEventKind, CallTree, Calls, Profile, StackOptions};
+use unspool::analysis::{Backtraces, CallEventKind, CallFilter, CallTree, Calls, Profile, StackOptions};
 use unspool::{Recording, Selection};
 
 /// Checks the whole recording, and then the middle third of its time.
@@ -33,15 +33,20 @@ fn check_selected(recording: &Recording, options: StackOptions, time: Option<u64
     tree.add(recording);
     assert_eq!(tree.nodes().map(|node| node.weight().instructions).sum::<u64>(), counted);
 
-    check_nesting(&Calls::new(recording, options));
+    let mut calls = Calls::new(recording, options);
+    calls.find_call_sites();
+    let mut filter = CallFilter::default();
+    check_nesting(&calls, filter);
+    (filter.shortest, filter.hide_stubs, filter.fold) = (2, true, true);
+    check_nesting(&calls, filter);
     let backtraces = Backtraces::at(recording, time, options);
     assert!(backtraces.threads.is_sorted_by_key(|backtrace| backtrace.thread));
 }
 
 /// Each frame that enters also leaves, and the frames of a track nest.
-fn check_nesting(calls: &Calls<'_>) {
+fn check_nesting(calls: &Calls<'_>, filter: CallFilter) {
     let mut stacks = HashMap::<usize, Vec<usize>>::new();
-    let Ok(_) = calls.for_each(|event| {
+    let Ok(_) = calls.for_each_with(filter, |event| {
         let stack = stacks.entry(event.track).or_default();
         match event.kind {
             CallEventKind::Enter(call) => stack.push(call.function_index),

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use unspool_flow::{CodeId, Thread};
-use unspool_recording::{Recording, Summary, TimeUnit};
+use unspool_flow::Thread;
+use unspool_recording::{Location, Recording, Summary, TimeUnit};
 use unspool_sideband::NoticeKind;
 use unspool_symbols::SourceLine;
 
@@ -64,6 +64,8 @@ pub struct BacktraceFrame {
     /// The instruction that the innermost frame is at, or that any other goes on at. One that has made a tail call has
     /// none.
     pub address: Option<u64>,
+    /// That address as its file has it, which is what `objdump` shows.
+    pub file_address: Option<u64>,
     /// The line of that instruction, or of the call before it.
     pub source: Option<SourceLine>,
 }
@@ -102,16 +104,18 @@ pub(crate) fn backtrace(index: &Index<'_>, functions: &Functions, stack: &StackA
     for group in stack.frames.chunk_by(|_, next| next.inlined_depth > 0).rev() {
         let real = &group[0];
         let module = &functions[real.function].module;
-        let lines = match (stack.code, place) {
-            (Some(code), Some((address, is_exact))) => {
-                source_lines(index.recording, code, address.wrapping_sub(u64::from(!is_exact)), module)
-            }
-            _ => Vec::new(),
-        };
+        // A return address can lie just past its function, so the byte before it is looked up.
+        let back = u64::from(place.is_some_and(|(_, is_exact)| !is_exact));
+        let location = (stack.code.zip(place))
+            .and_then(|(code, (address, _))| index.recording.locate(code, address.wrapping_sub(back)))
+            // A caller's library may have been unloaded since.
+            .filter(|location| location.module().name() == &**module);
+        let lines = location.map(source_lines).unwrap_or_default();
         let describe = |(depth, frame): (usize, &Frame)| BacktraceFrame {
             function: functions[frame.function].clone(),
             entrance: frame.entrance,
             address: place.map(|(address, _)| address),
+            file_address: location.and_then(|location| location.file_address()?.checked_add(back)),
             // The inlined calls at a return address can differ from those at its call.
             source: if depth == 0 || lines.len() == group.len() {
                 lines.get(depth).cloned().flatten()
@@ -135,13 +139,7 @@ pub(crate) fn backtrace(index: &Index<'_>, functions: &Functions, stack: &StackA
 }
 
 /// The line that each function at an address has reached, the one that is not inlined first.
-fn source_lines(recording: &Recording, code: CodeId, address: u64, module: &str) -> Vec<Option<SourceLine>> {
-    // A caller's library may have been unloaded since.
-    let Some(location) =
-        recording.locate(code, address).filter(|location| location.module().name() == module)
-    else {
-        return Vec::new();
-    };
+fn source_lines(location: Location<'_>) -> Vec<Option<SourceLine>> {
     let frames = location.names().map(|names| names.inlined_frames(location.position())).unwrap_or_default();
     if frames.is_empty() {
         return vec![location.source_line()];

@@ -27,7 +27,7 @@ pub use annotate::{
 };
 pub use backtrace::{Backtrace, BacktraceFrame, Backtraces};
 pub use call_graph::{CallEdge, CallGraph};
-pub use calls::{Call, CallEvent, CallEventKind, Calls};
+pub use calls::{Call, CallEvent, CallEventKind, CallFilter, CallReport, CallSite, Calls, Folded};
 pub use coverage::{BranchCoverage, Coverage, FileCoverage, FunctionCoverage};
 pub use diff::{
     CallDiff, ComparedCalls, FlowDiff, FlowOptions, FlowOutcome, FunctionChange, NothingToCompare,
@@ -35,8 +35,8 @@ pub use diff::{
 };
 pub use execution::{ExecutedBinary, Execution, Exit, FileBlock};
 pub use functions::{
-    Function, FunctionsAt, InlinedFunction, NoSuchFunction, distinct_names, functions_at, select_functions,
-    short_name,
+    Function, FunctionsAt, InlinedFunction, NoSuchFunction, distinct_names, functions_at, functions_in,
+    select_functions, short_name,
 };
 pub use hot_lines::{LineCost, LineOptions, LineProfile};
 pub use place::CodePlace;

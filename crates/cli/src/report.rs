@@ -33,7 +33,11 @@ pub(crate) fn warning(message: impl Display) {
 }
 
 pub(crate) fn note(message: impl Display) {
-    labelled("note", AnsiColor::Cyan, message);
+    labelled_note("note", message);
+}
+
+pub(crate) fn labelled_note(label: &str, message: impl Display) {
+    labelled(label, AnsiColor::Cyan, message);
 }
 
 pub(crate) fn no_such_function(error: NoSuchFunction) -> anyhow::Error {
@@ -41,6 +45,13 @@ pub(crate) fn no_such_function(error: NoSuchFunction) -> anyhow::Error {
         return anyhow::anyhow!("{error}; `unspool profile --top 0` lists those that ran");
     }
     error.into()
+}
+
+pub(crate) fn did_not_run(patterns: &[String]) -> String {
+    format!(
+        "{} did not run in the selection; `unspool profile --top 0` lists what did",
+        patterns.join(" or ")
+    )
 }
 
 pub(crate) fn no_timing() {
@@ -87,7 +98,7 @@ pub(crate) fn gaps(recording: &Recording, summary: &Summary) {
         line(format_args!("  and {rest} more; `unspool events` lists every gap"));
     }
     for (cause, remedy) in remedies {
-        labelled("help", AnsiColor::Cyan, format_args!("{cause}: {remedy}"));
+        labelled_note("help", format_args!("{cause}: {remedy}"));
     }
 }
 

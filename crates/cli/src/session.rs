@@ -57,8 +57,12 @@ impl Session {
         let mut selection = options.selection;
         selection.time = reading.time.as_ref().map(|time| time.in_unit(recording.time_unit()));
         recording.select(selection);
+        Ok(Session::of(recording, reading.strict))
+    }
+
+    pub(crate) fn of(recording: Recording, strict: bool) -> Session {
         recording.warnings().iter().for_each(report::warning);
-        Ok(Session { recording, strict: reading.strict })
+        Session { recording, strict }
     }
 
     /// Runs `decode`, with a progress bar if it takes long and someone is watching.

@@ -25,7 +25,9 @@ pub(crate) fn places(input: Option<&Input>, options: &Options) -> Result<Places,
     if let Some(input) = input
         && let Some(data) = input.perf_data()
     {
-        places.kcore_dir = input.path().and_then(|path| perf::kcore_directory(&perf::data_file(path)));
+        let file = input.path().map(perf::data_file);
+        places.symfs = places.symfs.or_else(|| perf::symfs_directory(file.as_ref()?));
+        places.kcore_dir = file.and_then(|file| perf::kcore_directory(&file));
         places.has_switch_records = options.kcore.is_some() && data.has_switch_records();
         places.host = Some(Arc::new(Host::new("/", origin(input, data))));
         places.os_release = data.machine.kernel_release.clone();

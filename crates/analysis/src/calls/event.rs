@@ -3,7 +3,7 @@
 use unspool_flow::Thread;
 
 use crate::functions::Function;
-use crate::stacks::{Ending, Entrance, Moment, Untraced};
+use crate::stacks::{Ending, Entrance, Moment, Untraced, Weight};
 
 /// A change in the stack of a thread, or a mark on its way.
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +24,23 @@ pub struct CallEvent<'a> {
     pub now: Moment,
     /// How many frames are around it.
     pub depth: usize,
+    /// The [`Call::id`] of the innermost of those.
+    pub parent_id: Option<u64>,
+    /// If it stands for several, by [`CallFilter::fold`](crate::CallFilter::fold). A frame then enters with the
+    /// first, and leaves with the last.
+    pub folded: Option<&'a Folded>,
+}
+
+/// The sums of calls, untraced spans or writes that are reported as one.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Folded {
+    /// How many they are.
+    pub count: u64,
+    /// What they cost together.
+    pub weight: Weight,
+    /// The duration of the longest: in time, or else in instructions.
+    pub longest: u64,
 }
 
 /// What a [`CallEvent`] reports. Each frame that enters also leaves, and the frames of a track nest.
@@ -46,6 +63,8 @@ pub enum CallEventKind<'a> {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Call<'a> {
+    /// Numbers the frames from 1, in the order in which they begin.
+    pub id: u64,
     /// What runs in it.
     pub function: &'a Function,
     /// Its place among [`Calls::functions`](crate::Calls::functions).
@@ -54,4 +73,6 @@ pub struct Call<'a> {
     pub entrance: Entrance,
     /// When.
     pub start: Moment,
+    /// The place of its call instruction among [`Calls::call_sites`](crate::Calls::call_sites), if it began by one.
+    pub site: Option<usize>,
 }

@@ -1,16 +1,25 @@
 //! Every call, in order.
 
+mod durations;
 mod event;
+mod filter;
+mod fold;
 mod reporter;
+mod sites;
 
 use std::sync::Arc;
 
 use unspool_recording::{Recording, Summary, TimeUnit};
 
-pub use self::event::{Call, CallEvent, CallEventKind};
+use self::durations::Durations;
+pub use self::event::{Call, CallEvent, CallEventKind, Folded};
+pub use self::filter::{CallFilter, CallReport};
+use self::fold::Folder;
+pub use self::sites::CallSite;
+use self::sites::CallSites;
 use crate::functions::{Function, Functions};
 use crate::spread::Histogram;
-use crate::stacks::{Ending, Frame, Index, Observer, Span, StackOptions, Track};
+use crate::stacks::{Index, StackOptions};
 
 /// The calls and returns of a recording, from which any analysis of stacks can be made.
 ///
@@ -42,6 +51,9 @@ use crate::stacks::{Ending, Frame, Index, Observer, Span, StackOptions, Track};
 pub struct Calls<'a> {
     index: Index<'a>,
     functions: Functions,
+    /// By function, unless all are.
+    is_chosen: Option<Vec<bool>>,
+    sites: Option<CallSites>,
 }
 
 impl<'a> Calls<'a> {
@@ -50,7 +62,23 @@ impl<'a> Calls<'a> {
         let index = Index::new(recording, &Arc::default(), options);
         let mut functions = Functions::default();
         functions.update(&index.catalog);
-        Calls { index, functions }
+        Calls { index, functions, is_chosen: None, sites: None }
+    }
+
+    /// From now on, reports only the calls of these [`Calls::functions`] with all that is in them, and gaps. The
+    /// outermost of those calls have the depth 0.
+    pub fn keep_calls_of(&mut self, functions: &[usize]) {
+        self.is_chosen = Some(self.functions.flags(functions));
+    }
+
+    /// Finds the instruction of each call, for [`Call::site`]. This counts the blocks of the trace.
+    pub fn find_call_sites(&mut self) {
+        self.sites = Some(CallSites::of(&self.index));
+    }
+
+    /// Those that [`Calls::find_call_sites`] has found, in an order that differs from run to run.
+    pub fn call_sites(&self) -> &[CallSite] {
+        self.sites.as_ref().map_or(&[], |sites| &sites.all)
     }
 
     /// What times count, unless time was not asked for or the trace has none.
@@ -72,7 +100,7 @@ impl<'a> Calls<'a> {
     /// in time, or else in instructions. This decodes that trace once more.
     pub fn threshold(&self, most: u64) -> u64 {
         let (shares, _) =
-            self.index.replay(|| Durations { has_time: self.index.has_time, all: Histogram::default() });
+            self.index.replay(|| Durations::new(self.index.has_time, self.is_chosen.as_deref()));
         let mut all = Histogram::default();
         shares.into_iter().for_each(|share| all.merge(share.all));
         all.threshold(most)
@@ -81,26 +109,25 @@ impl<'a> Calls<'a> {
     /// Calls `visit` with each event, until it fails. A track's events are in order; threads take turns as they did on
     /// the CPUs.
     pub fn for_each<E>(&self, visit: impl FnMut(&CallEvent<'_>) -> Result<(), E>) -> Result<Summary, E> {
-        reporter::report(&self.index, &self.functions, visit)
-    }
-}
-
-struct Durations {
-    has_time: bool,
-    all: Histogram,
-}
-
-impl Observer for Durations {
-    fn leave(&mut self, track: &Track<'_>, frame: &Frame, _: Ending) {
-        if !frame.is_thunk() {
-            let weight = track.now - frame.start;
-            self.all.add(if self.has_time { weight.time } else { weight.instructions });
-        }
+        self.for_each_with(CallFilter::default(), visit).map(|report| report.summary)
     }
 
-    fn untraced(&mut self, _: &Track<'_>, span: &Span) {
-        if self.has_time {
-            self.all.add(span.whole.end - span.whole.start);
+    /// The same for what a filter leaves.
+    pub fn for_each_with<E>(
+        &self,
+        filter: CallFilter,
+        mut visit: impl FnMut(&CallEvent<'_>) -> Result<(), E>,
+    ) -> Result<CallReport, E> {
+        if !filter.fold {
+            return reporter::report(
+                self,
+                filter,
+                #[inline(always)]
+                |event| visit(event),
+            );
         }
+        let mut folder = Folder::new(self.index.has_time, visit);
+        let report = reporter::report(self, filter, |event| folder.add(event))?;
+        folder.finish().map(|()| report)
     }
 }

@@ -99,6 +99,11 @@ impl Coverage {
         self.files.iter().map(|(path, file)| (&**path, file))
     }
 
+    /// Keeps only the source files whose paths `keep` accepts.
+    pub fn retain(&mut self, mut keep: impl FnMut(&str) -> bool) {
+        self.files.retain(|path, _| keep(path));
+    }
+
     fn file(&mut self, path: &Arc<str>) -> &mut FileCoverage {
         self.files.entry(Arc::clone(path)).or_default()
     }

@@ -70,6 +70,13 @@ impl Functions {
         &self.0
     }
 
+    /// For each function, whether its place is among these.
+    pub(crate) fn flags(&self, places: &[usize]) -> Vec<bool> {
+        let mut flags = vec![false; self.0.len()];
+        places.iter().for_each(|&place| flags[place] = true);
+        flags
+    }
+
     pub(crate) fn update(&mut self, catalog: &Catalog) {
         self.0.extend_from_slice(&catalog.lock().functions[self.0.len()..]);
     }

@@ -1,11 +1,15 @@
-//! The functions at given addresses, for an analysis that needs no stacks.
+//! The functions at given addresses or in a binary, for an analysis that needs no stacks.
 
+use std::sync::Arc;
+
+use unspool_base::printable_path;
 use unspool_flow::CodeId;
 use unspool_recording::Recording;
+use unspool_symbols::{Binary, Symbol};
 
 use super::catalog::{Catalog, Functions};
 use super::function::Function;
-use super::namer::Namer;
+use super::namer::{Namer, define_symbol};
 
 /// The functions that an instruction lies in.
 #[derive(Clone, Debug)]
@@ -50,4 +54,15 @@ pub fn functions_at(
         FunctionsAt { function, inlined: inlined.collect() }
     };
     places.into_iter().map(look_up).collect()
+}
+
+/// The functions of a binary, whether they ran or not, each with its symbol. Stubs and cold parts are left out.
+pub fn functions_in(binary: &Arc<Binary>) -> Vec<(Function, Symbol<'_>)> {
+    let (catalog, module) = (Catalog::default(), printable_path(binary.path()));
+    let mut functions = Functions::default();
+    let define = |symbol| {
+        let site = define_symbol(&catalog, &module, Some(binary), binary, &symbol);
+        (!site.role.is_stub()).then(|| (functions.get(&catalog, site.function).clone(), symbol))
+    };
+    binary.symbols().filter(|symbol| !symbol.is_cold_part()).filter_map(define).collect()
 }

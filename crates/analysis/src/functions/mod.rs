@@ -14,7 +14,7 @@ mod syntax;
 pub(crate) use catalog::{Catalog, FunctionId, Functions};
 pub use distinct::distinct_names;
 pub use function::Function;
-pub use lookup::{FunctionsAt, InlinedFunction, functions_at};
+pub use lookup::{FunctionsAt, InlinedFunction, functions_at, functions_in};
 pub(crate) use namer::Namer;
 pub(crate) use role::Role;
 pub use select::{NoSuchFunction, select_functions};

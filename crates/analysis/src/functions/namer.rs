@@ -108,6 +108,17 @@ fn first_site(catalog: &Catalog, location: Location<'_>) -> Site {
 }
 
 fn symbol_site(catalog: &Catalog, module: Module<'_>, names: &Binary, symbol: &Symbol<'_>) -> Site {
+    define_symbol(catalog, module.name(), module.shared_binary(), names, symbol)
+}
+
+/// `code` is the binary of the module with this name, and `names` has the symbol.
+pub(super) fn define_symbol(
+    catalog: &Catalog,
+    module: &str,
+    code: Option<&Arc<Binary>>,
+    names: &Binary,
+    symbol: &Symbol<'_>,
+) -> Site {
     let (name, role) = interpret(symbol.name);
     let linkage_name = (symbol.linkage_name != symbol.name).then(|| symbol.linkage_name.into());
     let mut identity = Identity { linkage_name, ..Identity::default() };
@@ -122,11 +133,11 @@ fn symbol_site(catalog: &Catalog, module: Module<'_>, names: &Binary, symbol: &S
         definition = Definition {
             aliases: aliases.filter(|alias| **alias != *name).collect(),
             address: Some(names.address_of(symbol.start).unwrap_or(symbol.start)),
-            code: module.shared_binary().map(|binary| (Arc::clone(binary), symbol.start)),
+            code: code.map(|binary| (Arc::clone(binary), symbol.start)),
             declaration: None,
         };
     }
-    site(catalog.define(&name, module.name(), identity, definition), Position::Entry, role)
+    site(catalog.define(&name, module, identity, definition), Position::Entry, role)
 }
 
 fn only_inlined(catalog: &Catalog, module: Module<'_>, call: &unspool_symbols::InlinedCall) -> FunctionId {

@@ -21,7 +21,7 @@ mod track;
 mod weight;
 
 pub use frame::{Ending, Entrance, Untraced};
-pub(crate) use frame::{Frame, Origin};
+pub(crate) use frame::{Frame, NodeId, Origin};
 pub(crate) use index::Index;
 pub(crate) use legs::{LegObserver, STAND_IN};
 pub(crate) use seek::StackAt;

@@ -99,6 +99,18 @@ impl CallTree {
         summary
     }
 
+    /// The functions that ran, in an order that differs from run to run.
+    pub fn functions(&self) -> &[Function] {
+        self.functions.as_slice()
+    }
+
+    /// Keeps only the calls of these [`CallTree::functions`] with all that they call, and makes them the outermost frames.
+    pub fn keep_calls_of(&mut self, functions: &[usize]) {
+        let kept = self.trie.calls_of(&self.functions.flags(functions));
+        self.trie = Trie::new(kept.truncated);
+        self.trie.graft(&kept, 0, &self.functions);
+    }
+
     /// What [`Weight::time`] counts, unless time was not asked for or some recording has none.
     pub fn time_unit(&self) -> Option<TimeUnit> {
         self.timing.unit()

@@ -74,6 +74,26 @@ impl Trie {
         self.child(parent, function)
     }
 
+    /// The stacks that hold a chosen function, each from the outermost such frame on.
+    pub(super) fn calls_of(&self, is_chosen: &[bool]) -> Trie {
+        let mut kept = Trie::new(self.truncated);
+        // For each node, its place there or else that of its thread, and whether it is kept.
+        let mut places = vec![(Trie::ROOT, false)];
+        for node in &self.nodes[1..] {
+            let (parent, is_inside) = places[node.parent as usize];
+            places.push(if node.parent == Trie::ROOT {
+                (kept.child(Trie::ROOT, node.function), false)
+            } else if is_inside || is_chosen[node.function as usize] {
+                let place = kept.child(parent, node.function);
+                kept.nodes[place as usize].weight += node.weight;
+                (place, true)
+            } else {
+                (parent, false)
+            });
+        }
+        kept
+    }
+
     /// Adds the stacks of `other`, in an order that depends on them alone, with its threads numbered from `first_thread`.
     pub(super) fn graft(&mut self, other: &Trie, first_thread: u32, functions: &Functions) {
         self.is_full |= other.is_full;

@@ -4,6 +4,7 @@ mod annotate;
 mod arm;
 mod costs;
 mod diff;
+mod filters;
 mod functions;
 mod limits;
 mod passes;

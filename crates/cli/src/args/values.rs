@@ -4,11 +4,14 @@ use std::ffi::{OsStr, OsString};
 use std::iter::StepBy;
 use std::ops::{Range, RangeInclusive};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use unspool::{CodeFile, Protocol, TimeUnit};
 
+use crate::session::Usage;
+
 /// Decimal, or hex after `0x`.
-pub(super) fn number<T: TryFrom<u64>>(text: &str) -> Result<T, String> {
+pub(crate) fn number<T: TryFrom<u64>>(text: &str) -> Result<T, String> {
     let digits = text.trim().to_ascii_lowercase();
     let value = digits.strip_prefix("0x").map_or_else(|| digits.parse(), |hex| u64::from_str_radix(hex, 16));
     let value =
@@ -55,7 +58,7 @@ pub(super) fn raw(argument: OsString) -> Result<CodeFile, String> {
 }
 
 /// One item of a list of CPUs, as perf and taskset take them: `N`, `FIRST-LAST` or `FIRST-LAST:STRIDE`.
-pub(super) fn cpus(text: &str) -> Result<StepBy<RangeInclusive<u32>>, String> {
+pub(crate) fn cpus(text: &str) -> Result<StepBy<RangeInclusive<u32>>, String> {
     const LAST_IN_RANGE: u32 = 0xffff;
     let Some((first, rest)) = text.split_once('-') else {
         return number(text).map(|cpu| (cpu..=cpu).step_by(1));
@@ -105,7 +108,45 @@ fn billionths(text: &str) -> Result<u128, String> {
     }
 }
 
-/// One such time.
+/// A length of time with its unit, as listings print it.
+pub(crate) fn duration(text: &str) -> Result<Duration, String> {
+    let units = [("ns", 1), ("us", 1000), ("µs", 1000), ("ms", 1_000_000), ("s", BILLION)];
+    let nanoseconds = units.iter().find_map(|(unit, scale)| {
+        u64::try_from(billionths(text.trim().strip_suffix(unit)?).ok()? * scale / BILLION).ok()
+    });
+    nanoseconds.map(Duration::from_nanos).ok_or("write a number with ns, us, ms or s, such as 1.5ms".into())
+}
+
+/// A length of time, or a bare number of whatever else a trace measures in.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Length {
+    Time(Duration),
+    Count(u64),
+}
+
+pub(crate) fn length(text: &str) -> Result<Length, String> {
+    number(text).map(Length::Count).or_else(|_| duration(text).map(Length::Time))
+}
+
+impl Length {
+    /// With no unit, it counts instructions.
+    pub(crate) fn in_unit(self, unit: Option<TimeUnit>, option: &str) -> Result<u64, Usage> {
+        let problem = match (self, unit) {
+            (Length::Time(time), Some(TimeUnit::Nanoseconds)) => return Ok(time.as_nanos() as u64),
+            (Length::Count(count @ 1..), Some(TimeUnit::Nanoseconds)) => {
+                format!("needs a unit, as in {count}us")
+            }
+            (Length::Count(count), _) => return Ok(count),
+            (_, Some(_)) => {
+                "takes a bare number of ticks here, since the rate of this trace's clock is unknown".into()
+            }
+            (_, None) => "takes a bare number of instructions here, since this trace has no timing".into(),
+        };
+        Err(Usage(format!("{option} {problem}")))
+    }
+}
+
+/// One time as listings print it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Time(u128);
 

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::process::ExitCode;
 
+use unspool::flow::Value;
 use unspool::{Entry, EventOrNotice, Item, NoticeEntry};
 
 use crate::args::Input;
@@ -54,7 +55,11 @@ fn write_event(line: &mut Vec<u8>, origin: &mut Origin<'_>, syntax: Syntax, name
         Item::Gap(gap) => text::gap_line(line, syntax, names, gap),
         Item::Event(event) => {
             let record = &mut Record::of_kind(line, syntax, event.kind.name());
-            event.kind.for_each_field(|name, value| record.value(name, value));
+            event.kind.for_each_field(|name, value| {
+                let to = if let ("to", &Value::Hex(to)) = (name, &value) { Some(to) } else { None };
+                record.value(name, value);
+                names.file_address(record, "to_", event.code, to);
+            });
             record.number("offset", Some(event.offset));
             names.fields(record, "address", "", event.code, event.address);
             record.end();

@@ -15,6 +15,8 @@ pub(crate) mod intel;
 mod man;
 mod packets;
 mod profile;
+#[cfg(target_os = "linux")]
+mod record;
 mod stats;
 
 use std::process::ExitCode;
@@ -26,7 +28,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 #[command(name = "unspool", version, max_term_width = 110)]
 #[command(after_help = "\
 Examples:
-  perf record -e intel_pt//u -- ./server && unspool stats perf.data
+  unspool record -- ./server && unspool profile perf.data
   unspool insns dump.bin --elf fw.elf --core cortex-m7
 
 Exit status: 0 decoded, with or without gaps; 1 nothing could be decoded; 2 wrong usage; 3 a gap with --strict.")]
@@ -37,6 +39,9 @@ pub(crate) struct Cli {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Record a program with perf, choosing the options that suit this machine
+    #[cfg(target_os = "linux")]
+    Record(record::Args),
     /// Show streams, threads, configuration, and the binaries found and missing
     Info(info::Args),
     /// Decode everything, and show totals
@@ -75,6 +80,8 @@ pub(crate) enum Command {
 
 pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        #[cfg(target_os = "linux")]
+        Command::Record(args) => record::run(&args),
         Command::Info(args) => info::run(&args),
         Command::Stats(args) => stats::run(&args),
         Command::Packets(args) => packets::run(&args),

@@ -1,6 +1,7 @@
 //! The parts that listings are made of, as text and as JSON.
 
 pub(crate) mod costs;
+mod cursor;
 mod gap;
 mod lines;
 mod names;
@@ -11,6 +12,7 @@ pub(crate) mod stack;
 pub(crate) mod table;
 mod times;
 
+pub(crate) use cursor::{Batch, Cursor, Snippet};
 pub(crate) use gap::gap_line;
 pub(crate) use lines::{LineListing, Lines};
 pub(crate) use names::Names;

@@ -3,7 +3,7 @@
 use unspool::Recording;
 use unspool::flow::CodeId;
 
-use super::record::{Record, decimal, hex};
+use super::record::{Record, Syntax, decimal, hex};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Names<'a> {
@@ -34,7 +34,21 @@ impl<'a> Names<'a> {
         }
     }
 
-    /// The same as fields: `name` for the address, and the rest after `prefix`.
+    /// In JSON, the address as its file has it.
+    pub(crate) fn file_address(
+        &self,
+        record: &mut Record<'_>,
+        prefix: &str,
+        code: CodeId,
+        address: Option<u64>,
+    ) {
+        if record.syntax == Syntax::Jsonl {
+            let in_file = address.and_then(|address| self.recording.locate(code, address)?.file_address());
+            record.hex(&format!("{prefix}file_address"), in_file);
+        }
+    }
+
+    /// [`Names::place`] as fields: `name` for the address, and the rest after `prefix`.
     pub(crate) fn fields(
         &self,
         record: &mut Record<'_>,
@@ -44,6 +58,7 @@ impl<'a> Names<'a> {
         address: Option<u64>,
     ) {
         record.hex(name, address);
+        self.file_address(record, prefix, code, address);
         let Some(location) = address.and_then(|address| self.recording.locate(code, address)) else { return };
         let symbol = location.symbol();
         let source = if self.with_source { location.source_line() } else { None };

@@ -69,13 +69,6 @@ impl<'a> Record<'a> {
         })
     }
 
-    /// With three decimals.
-    pub(crate) fn ratio(&mut self, name: &str, value: Option<f64>) -> &mut Self {
-        self.field(name, value, |out, value| {
-            serde_json::to_writer(out, &rounded(value)).expect("a number can be written to memory");
-        })
-    }
-
     pub(crate) fn flag(&mut self, name: &str, value: Option<bool>) -> &mut Self {
         self.field(name, value, |out, value| out.extend(if value { "true" } else { "false" }.as_bytes()))
     }

@@ -37,6 +37,7 @@ pub(crate) fn json(frames: &[BacktraceFrame]) -> Value {
             "function": &*frame.function.name,
             "module": &*frame.function.module,
             "address": frame.address.map(|address| format!("{address:#x}")),
+            "file_address": frame.file_address.map(|address| format!("{address:#x}")),
             "file": frame.source.as_ref().map(|source| &*source.file),
             "line": frame.source.as_ref().map(|source| source.line),
             "entrance": frame.entrance.name(),

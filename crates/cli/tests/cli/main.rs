@@ -15,4 +15,6 @@ mod listings;
 mod manuals;
 mod profile;
 #[cfg(target_os = "linux")]
+mod record;
+#[cfg(target_os = "linux")]
 mod terminal;

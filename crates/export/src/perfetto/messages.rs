@@ -1,11 +1,9 @@
-//! The few of Perfetto's messages that a timeline needs.
+//! The few of Perfetto's messages that a timeline needs besides its events.
 
 use prost::Message;
 
-// `TrackEvent.Type`
-pub(super) const SLICE_BEGIN: u32 = 1;
-pub(super) const SLICE_END: u32 = 2;
-pub(super) const INSTANT: u32 = 3;
+/// That of all packets.
+pub(super) const SEQUENCE: u32 = 1;
 
 // `TracePacket.SequenceFlags`
 pub(super) const STATE_CLEARED: u32 = 1;
@@ -19,42 +17,14 @@ pub(super) struct Trace {
 
 #[derive(Message)]
 pub(super) struct Packet {
-    #[prost(uint64, optional, tag = "8")]
-    pub(super) timestamp: Option<u64>,
     #[prost(uint32, tag = "10")]
     pub(super) sequence: u32,
-    #[prost(message, optional, tag = "11")]
-    pub(super) event: Option<TrackEvent>,
     #[prost(message, optional, tag = "12")]
     pub(super) interned: Option<InternedData>,
     #[prost(uint32, tag = "13")]
     pub(super) flags: u32,
     #[prost(message, optional, tag = "60")]
     pub(super) track: Option<TrackDescriptor>,
-}
-
-#[derive(Message)]
-pub(super) struct TrackEvent {
-    #[prost(uint64, optional, tag = "3")]
-    pub(super) category: Option<u64>,
-    #[prost(message, repeated, tag = "4")]
-    pub(super) arguments: Vec<Argument>,
-    #[prost(uint32, tag = "9")]
-    pub(super) kind: u32,
-    #[prost(uint64, optional, tag = "10")]
-    pub(super) name: Option<u64>,
-    #[prost(uint64, tag = "11")]
-    pub(super) track: u64,
-}
-
-#[derive(Message)]
-pub(super) struct Argument {
-    #[prost(uint64, tag = "1")]
-    pub(super) name: u64,
-    #[prost(uint64, optional, tag = "3")]
-    pub(super) number: Option<u64>,
-    #[prost(string, optional, tag = "6")]
-    pub(super) text: Option<String>,
 }
 
 #[derive(Message)]

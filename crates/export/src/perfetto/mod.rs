@@ -1,5 +1,6 @@
 //! A timeline for Perfetto.
 
+mod event;
 mod messages;
 
 use std::io::{self, Write};
@@ -8,11 +9,15 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use prost::Message;
 
+use self::event::{Argument, EventPacket, INSTANT, Label, SLICE_BEGIN, SLICE_END};
 use self::messages::*;
 use unspool_analysis::{
-    Call, CallEvent, CallEventKind, Calls, Ending, Entrance, Function, Moment, Untraced, distinct_names,
+    Call, CallEvent, CallEventKind, CallFilter, Calls, Ending, Entrance, Moment, distinct_names,
 };
 use unspool_recording::{Summary, TimeUnit};
+
+/// Packets are gathered until they are so long together.
+const BATCH_BYTES: usize = 64 << 10;
 
 /// How much of a recording goes into a timeline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,167 +64,134 @@ pub struct TimelineReport {
 pub fn write_perfetto(
     calls: &Calls<'_>,
     limits: TimelineLimits,
-    out: impl Write,
+    mut out: impl Write,
 ) -> io::Result<TimelineReport> {
-    let report = TimelineReport {
-        shortest: calls.threshold(limits.slices),
-        time_unit: calls.time_unit(),
-        ..Default::default()
-    };
+    let mut filter = CallFilter::default();
+    filter.shortest = calls.threshold(limits.slices);
+    filter.depth = limits.depth.min(TimelineLimits::MAX_DEPTH);
     let mut writer = Writer {
-        limits,
-        report,
-        functions: calls.functions(),
+        report: TimelineReport {
+            shortest: filter.shortest,
+            time_unit: calls.time_unit(),
+            ..Default::default()
+        },
         function_names: &distinct_names(calls.functions()),
         has_cycles: calls.has_cycles(),
-        tracks: Vec::new(),
+        marks_left: limits.slices,
+        is_described: Vec::new(),
+        labels: vec![None; calls.functions().len()],
         names: HashMap::default(),
         categories: HashMap::default(),
-        marks: 0,
-        buffer: Vec::new(),
-        out,
+        packets: Vec::new(),
     };
-    let argument_names = (1..).zip(ARGUMENTS).map(|(id, text)| Interned { id, text: text.into() }).collect();
+    let argument_names =
+        (1..).zip(Argument::NAMES).map(|(id, text)| Interned { id, text: text.into() }).collect();
     let interned = Some(InternedData { argument_names, ..InternedData::default() });
-    writer.packet(Packet { interned, flags: STATE_CLEARED, ..Packet::default() })?;
-    let summary = calls.for_each(|event| writer.event(event))?;
-    Ok(TimelineReport { summary, ..writer.report })
+    writer.packet(Packet { interned, flags: STATE_CLEARED, ..Packet::default() });
+    let left_out = calls.for_each_with(
+        filter,
+        #[inline(always)]
+        |event| -> io::Result<()> {
+            writer.event(event);
+            if writer.packets.len() >= BATCH_BYTES {
+                out.write_all(&writer.packets)?;
+                writer.packets.clear();
+            }
+            Ok(())
+        },
+    )?;
+    out.write_all(&writer.packets)?;
+    let (too_short, too_deep) = (left_out.too_short, left_out.too_deep);
+    Ok(TimelineReport { too_short, too_deep, summary: left_out.summary, ..writer.report })
 }
 
-const ARGUMENTS: [&str; 7] = ["instructions", "entrance", "ending", "cause", "value", "cycles", "reason"];
-
-fn argument(name: &str, number: Option<u64>, text: Option<&str>) -> Argument {
-    let name = ARGUMENTS.iter().position(|known| *known == name).map_or(0, |index| index as u64 + 1);
-    Argument { name, number, text: text.map(Into::into) }
-}
-
-/// A frame's start is written only once it, or a frame inside it, has proved long enough.
-#[derive(Default)]
-struct Track {
-    is_described: bool,
-    open: Vec<OpenFrame>,
-    /// How many of those have been written.
-    begun: usize,
-}
-
-struct OpenFrame {
-    /// Its place among the functions.
-    function: usize,
-    entrance: Entrance,
-    start: Moment,
-}
-
-struct Writer<'a, W> {
-    functions: &'a [Function],
+struct Writer<'a> {
+    report: TimelineReport,
     function_names: &'a [Arc<str>],
     has_cycles: bool,
-    limits: TimelineLimits,
-    report: TimelineReport,
-    tracks: Vec<Track>,
+    marks_left: u64,
+    /// By track.
+    is_described: Vec<bool>,
+    /// By function, from its first slice on.
+    labels: Vec<Option<Label>>,
     names: HashMap<String, u64>,
     categories: HashMap<String, u64>,
-    marks: u64,
-    buffer: Vec<u8>,
-    out: W,
+    /// Those that have yet to be written.
+    packets: Vec<u8>,
 }
 
-impl<W: Write> Writer<'_, W> {
-    fn event(&mut self, event: &CallEvent<'_>) -> io::Result<()> {
-        self.tracks.resize_with(self.tracks.len().max(event.track + 1), Track::default);
-        let is_too_deep = event.depth >= self.limits.depth.min(TimelineLimits::MAX_DEPTH);
+impl Writer<'_> {
+    #[inline(always)]
+    fn event(&mut self, event: &CallEvent<'_>) {
+        match &event.kind {
+            CallEventKind::Enter(call) => self.enter(event, call),
+            CallEventKind::Leave(call, ending) => self.leave(event, call, *ending),
+            _ => self.mark(event),
+        }
+    }
+
+    fn enter(&mut self, event: &CallEvent<'_>, call: &Call<'_>) {
+        let label = self.labels[call.function_index].unwrap_or_else(|| {
+            let label = self.label(&self.function_names[call.function_index], call.function.short_module());
+            *self.labels[call.function_index].insert(label)
+        });
+        let entrance = (call.entrance != Entrance::Call).then(|| call.entrance.name());
+        self.begin(SLICE_BEGIN, event, call.start, Some(label)).word(Argument::Entrance, entrance).end();
+    }
+
+    fn leave(&mut self, event: &CallEvent<'_>, call: &Call<'_>, ending: Ending) {
+        let weight = event.now - call.start;
+        let cycles = self.has_cycles.then_some(weight.cycles);
+        self.report.slices += 1;
+        self.begin(SLICE_END, event, event.now, None)
+            .number(Argument::Instructions, Some(weight.instructions))
+            .number(Argument::Cycles, cycles)
+            .word(Argument::Ending, (ending != Ending::Return).then(|| ending.name()))
+            .end();
+    }
+
+    #[cold]
+    fn mark(&mut self, event: &CallEvent<'_>) {
         match event.kind {
-            CallEventKind::Enter(_) if is_too_deep => self.report.too_deep += 1,
-            CallEventKind::Leave(..) | CallEventKind::Untraced(..) if is_too_deep => {}
-            CallEventKind::Enter(Call { function_index: function, entrance, start, .. }) => {
-                self.tracks[event.track].open.push(OpenFrame { function, entrance, start });
+            CallEventKind::Untraced(reason, time) => {
+                let label = Some(self.label(&format!("[untraced: {}]", reason.name()), "untraced"));
+                self.begin(SLICE_BEGIN, event, event.now, label)
+                    .word(Argument::Reason, Some(reason.name()))
+                    .end();
+                let mut end = event.now;
+                end.time += time;
+                self.begin(SLICE_END, event, end, None).end();
+                self.report.slices += 1;
             }
-            CallEventKind::Leave(call, ending) => self.leave(event, &call, ending)?,
-            CallEventKind::Gap(cause) => self.mark(event, "gap", argument("cause", None, Some(cause)))?,
+            _ if self.marks_left == 0 => self.report.unmarked += 1,
+            CallEventKind::Gap(cause) => self.instant(event, "gap").word(Argument::Cause, Some(cause)).end(),
             CallEventKind::Write(value) => {
-                self.mark(event, "ptwrite", argument("value", Some(value), None))?
+                self.instant(event, "ptwrite").number(Argument::Value, Some(value)).end()
             }
-            CallEventKind::Untraced(reason, time) => self.untraced(event, reason, time)?,
             _ => {}
         }
-        Ok(())
     }
 
-    fn leave(&mut self, event: &CallEvent<'_>, call: &Call<'_>, ending: Ending) -> io::Result<()> {
-        if self.position(event.now) - self.position(call.start) < self.report.shortest {
-            self.report.too_short += 1;
-        } else {
-            self.begin_open_frames(event)?;
-            let weight = event.now - call.start;
-            let mut arguments = vec![argument("instructions", Some(weight.instructions), None)];
-            arguments.extend(self.has_cycles.then(|| argument("cycles", Some(weight.cycles), None)));
-            arguments
-                .extend((ending != Ending::Return).then(|| argument("ending", None, Some(ending.name()))));
-            self.write(
-                event,
-                event.now,
-                None,
-                TrackEvent { kind: SLICE_END, arguments, ..TrackEvent::default() },
-            )?;
-            self.report.slices += 1;
+    fn instant(&mut self, event: &CallEvent<'_>, name: &str) -> EventPacket<'_> {
+        self.marks_left -= 1;
+        let label = self.label(name, "trace");
+        self.begin(INSTANT, event, event.now, Some(label))
+    }
+
+    #[inline(always)]
+    fn begin(&mut self, kind: u64, on: &CallEvent<'_>, at: Moment, label: Option<Label>) -> EventPacket<'_> {
+        if self.is_described.get(on.track) != Some(&true) {
+            self.describe(on);
         }
-        let track = &mut self.tracks[event.track];
-        track.open.pop();
-        track.begun = track.begun.min(track.open.len());
-        Ok(())
+        let time =
+            if self.report.time_unit.is_some() { at.time.min(i64::MAX as u64) } else { at.instructions };
+        EventPacket::begin(&mut self.packets, kind, track_id(on), time, label)
     }
 
-    fn untraced(&mut self, event: &CallEvent<'_>, reason: Untraced, time: u64) -> io::Result<()> {
-        if time < self.report.shortest {
-            self.report.too_short += 1;
-            return Ok(());
-        }
-        self.begin_open_frames(event)?;
-        let arguments = vec![argument("reason", None, Some(reason.name()))];
-        let begin = TrackEvent { kind: SLICE_BEGIN, arguments, ..TrackEvent::default() };
-        self.write(event, event.now, Some((&format!("[untraced: {}]", reason.name()), "untraced")), begin)?;
-        let mut end = event.now;
-        end.time += time;
-        self.report.slices += 1;
-        self.write(event, end, None, TrackEvent { kind: SLICE_END, ..TrackEvent::default() })
-    }
-
-    fn begin_open_frames(&mut self, event: &CallEvent<'_>) -> io::Result<()> {
-        let mut track = std::mem::take(&mut self.tracks[event.track]);
-        self.describe(event, &mut track)?;
-        for open in &track.open[track.begun..] {
-            let mut begin = TrackEvent { kind: SLICE_BEGIN, ..TrackEvent::default() };
-            if open.entrance != Entrance::Call {
-                begin.arguments.push(argument("entrance", None, Some(open.entrance.name())));
-            }
-            let label = (&*self.function_names[open.function], self.functions[open.function].short_module());
-            self.write(event, open.start, Some(label), begin)?;
-        }
-        track.begun = track.open.len();
-        self.tracks[event.track] = track;
-        Ok(())
-    }
-
-    fn mark(&mut self, event: &CallEvent<'_>, name: &str, argument: Argument) -> io::Result<()> {
-        if self.marks == self.limits.slices {
-            self.report.unmarked += 1;
-            return Ok(());
-        }
-        self.marks += 1;
-        let mut track = std::mem::take(&mut self.tracks[event.track]);
-        self.describe(event, &mut track)?;
-        self.tracks[event.track] = track;
-        let instant = TrackEvent { kind: INSTANT, arguments: vec![argument], ..TrackEvent::default() };
-        self.write(event, event.now, Some((name, "trace")), instant)
-    }
-
-    fn position(&self, moment: Moment) -> u64 {
-        if self.report.time_unit.is_some() { moment.time.min(i64::MAX as u64) } else { moment.instructions }
-    }
-
-    fn describe(&mut self, event: &CallEvent<'_>, track: &mut Track) -> io::Result<()> {
-        if std::mem::replace(&mut track.is_described, true) {
-            return Ok(());
-        }
+    #[cold]
+    fn describe(&mut self, event: &CallEvent<'_>) {
+        self.is_described.resize(self.is_described.len().max(event.track + 1), false);
+        self.is_described[event.track] = true;
         let (id, name) = (track_id(event), event.thread_name.map(String::from));
         let mut descriptor = TrackDescriptor { id, ..TrackDescriptor::default() };
         // Each CPU has an idle thread, and all have the id 0.
@@ -231,41 +203,31 @@ impl<W: Write> Writer<'_, W> {
                 if thread.pid == thread.tid {
                     let process = Some(ProcessDescriptor { pid: thread.pid, name: name.clone() });
                     let track = Some(TrackDescriptor { id: id + 1, process, ..TrackDescriptor::default() });
-                    self.packet(Packet { track, ..Packet::default() })?;
+                    self.packet(Packet { track, ..Packet::default() });
                 }
                 descriptor.thread = Some(ThreadDescriptor { pid: thread.pid, tid: thread.tid, name });
             }
             (None, None) => descriptor.name = name.or(Some("trace".into())),
         }
-        self.packet(Packet { track: Some(descriptor), ..Packet::default() })
+        self.packet(Packet { track: Some(descriptor), ..Packet::default() });
     }
 
-    /// `label` is a name and a category.
-    fn write(
-        &mut self,
-        on: &CallEvent<'_>,
-        at: Moment,
-        label: Option<(&str, &str)>,
-        mut event: TrackEvent,
-    ) -> io::Result<()> {
+    /// Interns whichever of the two is new.
+    #[cold]
+    fn label(&mut self, name: &str, category: &str) -> Label {
         let mut new = InternedData::default();
-        event.track = track_id(on);
-        event.name = label.map(|(name, _)| intern(&mut self.names, name, &mut new.names));
-        event.category =
-            label.map(|(_, category)| intern(&mut self.categories, category, &mut new.categories));
-        self.packet(Packet {
-            timestamp: Some(self.position(at)),
-            event: Some(event),
-            interned: Some(new).filter(|new| new.encoded_len() > 0),
-            flags: NEEDS_STATE,
-            ..Packet::default()
-        })
+        let label = Label {
+            name: intern(&mut self.names, name, &mut new.names),
+            category: intern(&mut self.categories, category, &mut new.categories),
+        };
+        if new.encoded_len() > 0 {
+            self.packet(Packet { interned: Some(new), flags: NEEDS_STATE, ..Packet::default() });
+        }
+        label
     }
 
-    fn packet(&mut self, packet: Packet) -> io::Result<()> {
-        self.buffer.clear();
-        Trace { packet: Packet { sequence: 1, ..packet } }.encode(&mut self.buffer)?;
-        self.out.write_all(&self.buffer)
+    fn packet(&mut self, packet: Packet) {
+        self.packets.extend(Trace { packet: Packet { sequence: SEQUENCE, ..packet } }.encode_to_vec());
     }
 }
 

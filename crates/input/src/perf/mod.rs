@@ -45,8 +45,12 @@ use self::scan::Scan;
 use self::sideband::Sideband;
 
 /// The files in a directory that `perf record --kcore` wrote.
-const DATA_FILE: &str = "data";
-const KCORE_DIRECTORY: &str = "kcore_dir";
+/// In a recording that is a directory: the file of records.
+pub const DATA_FILE: &str = "data";
+/// Beside that, the kernel's code and names.
+pub const KCORE_DIRECTORY: &str = "kcore_dir";
+/// Beside that, the binaries at their recorded paths, as `unspool record --bundle` copies them.
+pub const SYMFS_DIRECTORY: &str = "symfs";
 
 /// The file that holds the records, if `path` is a recording: a file, or a directory that `--kcore` made.
 pub fn data_file(path: &Path) -> PathBuf {
@@ -55,7 +59,16 @@ pub fn data_file(path: &Path) -> PathBuf {
 
 /// The directory with the `kcore`, `kallsyms` and `modules` that belong to a [`data_file`].
 pub fn kcore_directory(file: &Path) -> Option<PathBuf> {
-    Some(file.with_file_name(KCORE_DIRECTORY)).filter(|path| file.ends_with(DATA_FILE) && path.is_dir())
+    beside(file, KCORE_DIRECTORY)
+}
+
+/// The directory with the binaries that belong to a [`data_file`].
+pub fn symfs_directory(file: &Path) -> Option<PathBuf> {
+    beside(file, SYMFS_DIRECTORY)
+}
+
+fn beside(file: &Path, directory: &str) -> Option<PathBuf> {
+    Some(file.with_file_name(directory)).filter(|path| file.ends_with(DATA_FILE) && path.is_dir())
 }
 
 /// An opened recording.

@@ -47,7 +47,7 @@ pub(crate) struct Index<'a> {
     timing: TimeUse,
     pub(super) chains: Chains,
     learnt: Mutex<Vec<Learnt>>,
-    pub(super) jobs: Vec<Job<'a>>,
+    pub(crate) jobs: Vec<Job<'a>>,
     /// Job by job, with where those of each job start.
     pub(super) stays: Vec<Stay>,
     pub(super) first_stays: Vec<usize>,

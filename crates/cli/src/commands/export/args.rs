@@ -6,6 +6,7 @@ use clap::ValueHint;
 use unspool::export::TimelineLimits;
 
 use super::format::Format;
+use super::sources::SourceArgs;
 use crate::args::{Frames, Inputs, Measure, SourceMoves};
 use crate::session::Usage;
 
@@ -14,9 +15,9 @@ const HEADING: &str = "Call stacks";
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  unspool export perf.data -o flame.svg
+  unspool export perf.data -o flame.svg --function handle_request
   unspool export perf.data -o timeline.pftrace --tid 815 --time 12.5..12.6
-  unspool export test1.data test2.data -o coverage.info
+  unspool export test1.data test2.data -o coverage.info --include src
   unspool export perf.data --format bolt --binary ./server -o server.txt")]
 pub(crate) struct Args {
     /// The file to write, or - for standard output
@@ -31,6 +32,8 @@ pub(crate) struct Args {
     #[command(flatten)]
     pub(super) moves: SourceMoves,
     #[command(flatten)]
+    pub(super) sources: SourceArgs,
+    #[command(flatten)]
     pub(super) stacks: StackArgs,
     #[command(flatten)]
     pub(super) inputs: Inputs,
@@ -41,6 +44,9 @@ pub(crate) struct Args {
 pub(super) struct StackArgs {
     #[command(flatten)]
     pub(super) frames: Frames,
+    /// Only the calls of this function or glob, with all that they call
+    #[arg(long, value_name = "NAME", help_heading = HEADING)]
+    pub(super) function: Vec<String>,
     /// folded and flamegraph: what a stack weighs [default: instructions]
     #[arg(long, value_enum, ignore_case = true, help_heading = HEADING)]
     pub(super) weight: Option<Measure>,
@@ -59,6 +65,7 @@ impl StackArgs {
         let is_timeline = format == Format::Perfetto;
         let options = [
             ("--inlined", self.frames.inlined, !format.is_by_binary()),
+            ("--function", !self.function.is_empty(), !format.is_by_binary()),
             ("--weight", self.weight.is_some(), matches!(format, Format::Folded | Format::Flamegraph)),
             ("--max-slices", self.max_slices.is_some(), is_timeline),
             ("--depth", self.depth.is_some(), is_timeline),

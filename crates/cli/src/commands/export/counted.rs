@@ -22,27 +22,41 @@ pub(super) fn drcov(export: &mut Export<'_>) -> Result<()> {
 }
 
 pub(super) fn lcov(export: &mut Export<'_>) -> Result<()> {
+    let sources = export.args.sources.sources()?;
     let execution = count(export)?;
     let binaries = choose(&execution, &export.args.binary)?;
     let mut coverage = Coverage::new(binaries.iter().copied());
     coverage.move_sources(&export.args.moves.map());
-    if coverage.files().next().is_none() {
+    let Some(example) = coverage.files().next().map(|(path, _)| path.to_owned()) else {
         bail!(
             "there are no source lines for {}; build with -g or install the debug files, or use --format drcov",
             shares(&execution, &binaries)
         );
+    };
+    coverage.retain(|path| sources.admits(path));
+    if coverage.files().next().is_none() {
+        bail!("--include and --exclude leave no source file; they go by paths such as {example}");
     }
-    // With its debug files installed, the C library names thousands of source files that are not here.
-    let absent = coverage.files().filter(|(path, _)| !Path::new(path).exists()).count();
-    if absent > 0 && binaries.len() > 1 && export.args.binary.is_empty() {
+    export.write(|out| write_lcov(&coverage, out))?;
+
+    // The C library's debug files and Rust's standard library name many source files that are not here.
+    let absent: Vec<_> =
+        coverage.files().map(|(path, _)| path).filter(|path| !Path::new(path).exists()).collect();
+    let has_libraries = binaries.len() > 1 && export.args.binary.is_empty();
+    // If a lone program's are all absent, it was only built elsewhere.
+    if let Some(first) = absent.first().filter(|_| has_libraries || absent.len() < coverage.files().count()) {
+        let by_binary = match has_libraries {
+            true => format!(", or with --binary among {}", shares(&execution, &binaries)),
+            false => String::new(),
+        };
         report::note(format_args!(
-            "{absent} of {} source files are not here, and genhtml needs them; \
-             if they are a library's, choose with --binary among {}",
+            "{} of {} source files are not here, such as {first}, and genhtml needs them; \
+             if they are a library's, choose with --include or --exclude{by_binary}",
+            absent.len(),
             coverage.files().count(),
-            shares(&execution, &binaries)
         ));
     }
-    export.write(|out| write_lcov(&coverage, out))
+    Ok(())
 }
 
 /// A profile for a compiler, which is of one binary.

@@ -4,6 +4,7 @@ mod args;
 mod counted;
 mod format;
 mod pending;
+mod sources;
 mod stacks;
 
 use std::process::ExitCode;
@@ -27,6 +28,9 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     }
     if args.moves.are_given() && format != Format::Lcov {
         bail!(Usage(format!("--source-map does not apply to {format}; leave it out")));
+    }
+    if args.sources.is_given() && format != Format::Lcov {
+        bail!(Usage(format!("{format} does not go by source files; leave out --include and --exclude")));
     }
     args.stacks.check(format)?;
     if format.is_binary() && Destination::is_terminal(&args.output) {

@@ -26,11 +26,11 @@ impl<'a> Export<'a> {
     /// Has `decode` decode each recording. A format too large for memory can write as it goes.
     pub(super) fn decode(
         &mut self,
-        mut decode: impl FnMut(&Recording, &mut dyn Write) -> io::Result<Summary>,
+        mut decode: impl FnMut(&Recording, &mut Destination) -> Result<Summary>,
     ) -> Result<()> {
         self.status = batch::decode_each(&self.args.inputs, |session| {
             self.destination.refuse_if_part_of(&session.recording)?;
-            session.with_progress(|| self.destination.write(|out| decode(&session.recording, out)))
+            session.with_progress(|| decode(&session.recording, &mut self.destination))
         })?;
         Ok(())
     }

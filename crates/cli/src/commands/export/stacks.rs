@@ -1,8 +1,6 @@
 //! The formats that are made from call stacks.
 
-use std::io::{self, Write};
-
-use anyhow::Result;
+use anyhow::{Result, bail};
 use unspool::TimeUnit;
 use unspool::analysis::{CallTree, Calls, Weight};
 use unspool::export::{
@@ -11,13 +9,20 @@ use unspool::export::{
 };
 
 use super::pending::Export;
-use crate::args::Measure;
+use crate::args::{Measure, chosen_functions};
 use crate::report::{self, counted};
 use crate::text::duration;
 
 fn tree(export: &mut Export<'_>, wants_time: bool) -> Result<CallTree> {
     let mut tree = CallTree::new(export.args.stacks.frames.options(wants_time));
     export.decode(|recording, _| Ok(tree.add(recording)))?;
+    let patterns = &export.args.stacks.function;
+    if let Some(chosen) = chosen_functions(patterns, tree.functions())? {
+        tree.keep_calls_of(&chosen);
+        if tree.nodes().next().is_none() {
+            bail!(report::did_not_run(patterns));
+        }
+    }
     Ok(tree)
 }
 
@@ -61,10 +66,17 @@ pub(super) fn perfetto(export: &mut Export<'_>) -> Result<()> {
     limits.slices = args.max_slices.unwrap_or(limits.slices);
     limits.depth = args.depth.map_or(limits.depth, usize::from);
     let mut written = TimelineReport::default();
-    export.decode(|recording, out: &mut dyn Write| -> io::Result<_> {
-        written = write_perfetto(&Calls::new(recording, args.frames.options(true)), limits, out)?;
+    export.decode(|recording, destination| {
+        let mut calls = Calls::new(recording, args.frames.options(true));
+        if let Some(chosen) = chosen_functions(&args.function, calls.functions())? {
+            calls.keep_calls_of(&chosen);
+        }
+        written = destination.write(|out| write_perfetto(&calls, limits, out))?;
         Ok(written.summary.clone())
     })?;
+    if !args.function.is_empty() && written.slices + written.too_short == 0 {
+        bail!(report::did_not_run(&args.function));
+    }
 
     match written.time_unit {
         Some(TimeUnit::Nanoseconds) => {}

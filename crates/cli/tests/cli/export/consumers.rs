@@ -5,7 +5,7 @@ use std::fs;
 use unspool_testkit::tracegen::Machine;
 
 use crate::export::support::{Case, messages};
-use crate::harness::{output_of, repository};
+use crate::harness::{UNSPOOL, output_of, repository};
 
 /// Under Debian's name `perf2bolt-19`, the program takes itself for `llvm-bolt`.
 const PERF2BOLT: &str = "/usr/lib/llvm-19/bin/perf2bolt";
@@ -113,4 +113,55 @@ fn create_gcov() {
         assert!(head.is_some_and(|head| head.ends_with(&format!(" head:{calls}"))), "{profile}");
         assert!(profile.contains(&format!(": {calls}  {callee}:{calls}\n")), "{profile}");
     }
+}
+
+#[test]
+#[ignore = "needs clang-19, llvm-19 and tracegen"]
+fn clang_builds_a_program_that_does_less_from_our_profile() {
+    let case = Case::empty("machine");
+    fs::write(case.path("machine.c"), include_str!("programs/machine.c")).unwrap();
+    let build = |flags: &[&str]| {
+        output_of(case.tool("clang-19").args(["-O2", "-g", "machine.c", "-o", "machine"]).args(flags));
+        case.trace(Machine::X86_64, "", "1");
+        let stats = output_of(case.tool(UNSPOOL).args([
+            "stats",
+            "perf.data",
+            "--symfs",
+            "symfs",
+            "--format",
+            "json",
+        ]));
+        let stats: serde_json::Value = serde_json::from_str(&stats).unwrap();
+        (output_of(&mut case.tool("./machine")), stats["taken_branches"].as_u64().unwrap())
+    };
+    let (result, before) = build(&[]);
+    messages(case.export().args(["--binary", "./machine", "-o", "a.profgen"]), 0);
+    let options = ["--binary", "./machine", "--unsymbolized-profile", "a.profgen", "--output", "a.prof"];
+    output_of(case.tool("llvm-profgen-19").args(options));
+    fs::remove_dir_all(case.path("symfs")).unwrap();
+
+    // The common operation is inlined, which saves its call and its return.
+    let (same_result, after) = build(&["-fprofile-sample-use=a.prof"]);
+    assert!(same_result == result && after + 25_000 <= before, "{before} taken branches, and then {after}");
+}
+
+#[test]
+#[ignore = "needs lcov and tracegen"]
+fn genhtml_reads_the_coverage_of_a_rust_program() {
+    let case = Case::empty("program");
+    fs::create_dir(case.path("src")).unwrap();
+    let source = "fn main() {\n    let words = vec![\"a\", \"bc\"];\n    if words.concat().len() != 3 {\n        \
+                  println!(\"never\");\n    }\n}\n";
+    fs::write(case.path("src/main.rs"), source).unwrap();
+    output_of(case.tool("rustc").args(["-g", "src/main.rs", "-o", "program"]));
+    case.trace(Machine::X86_64, "", "1");
+    let whole = messages(case.export().args(["--binary", "./program", "-o", "a.info"]), 0);
+    assert!(whole.contains("source files are not here") && whole.contains("--include"), "{whole}");
+
+    assert_eq!(
+        messages(case.export().args(["--binary", "./program", "--include", "src", "-o", "a.info"]), 0),
+        ""
+    );
+    let report = output_of(case.tool("genhtml").args(["--branch-coverage", "a.info", "-o", "html"]));
+    assert!(report.contains("(1 of 1 function)") && report.contains("(4 of 5 lines)"), "{report}");
 }

@@ -88,6 +88,24 @@ fn recordings_add_up_even_of_two_machines() {
 }
 
 #[test]
+fn sources_are_chosen_by_directory_or_glob() {
+    let case = Case::sample(Machine::X86_64);
+    let whole = text(&mut case.export(), "lcov");
+    let absolute = case.path("").canonicalize().unwrap().join("samples");
+    for pattern in [".", "samples/", "*.c", "*/samples", "src/../samples/req*", absolute.to_str().unwrap()] {
+        assert_eq!(text(case.export().args(["--include", "other", "--include", pattern]), "lcov"), whole);
+        let said = messages(case.export().args(["-o", "a.info", "--include", ".", "--exclude", pattern]), 1);
+        assert!(said.contains("leave no source file") && said.contains("samples/requests.c"), "{said}");
+    }
+    for pattern in ["sample", "requests.c", "*.h", "/samples"] {
+        assert_eq!(text(case.export().args(["--exclude", pattern]), "lcov"), whole);
+        messages(case.export().args(["-o", "a.info", "--include", pattern]), 1);
+    }
+    assert!(messages(case.export().args(["-o", "a.info", "--include", "[a"]), 2).contains("no glob"));
+    assert!(messages(case.export().args(["-o", "a.drcov", "--include", "."]), 2).contains("--include"));
+}
+
+#[test]
 fn odd_names_stay_text() {
     let case = Case::sample(Machine::X86_64);
     replace(&case, b"serve_request", b"a,b\n<i>\x1b[1m;\"");

@@ -58,6 +58,7 @@ fn a_backtrace_gives_the_line_of_each_call() {
         let report: serde_json::Value = serde_json::from_str(&report).unwrap();
         let frames = report["threads"][0]["frames"].as_array().unwrap();
         assert_eq!(frames[0]["function"], "selection_sort");
+        assert!(frames.iter().all(|frame| frame["file_address"] == frame["address"]), "{report}");
         for pair in frames[..3].windows(2) {
             let line = source.lines().nth(pair[1]["line"].as_u64().unwrap() as usize - 1).unwrap();
             assert!(line.contains(pair[0]["function"].as_str().unwrap()), "{line} in {report}");

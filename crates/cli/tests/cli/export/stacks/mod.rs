@@ -3,6 +3,7 @@
 mod commands;
 mod formats;
 mod programs;
+mod trees;
 mod viewers;
 
 use std::collections::BTreeMap;
