@@ -76,7 +76,7 @@ ptrdiff_t unspool_coverage_missing_code(unspool_coverage *coverage, uint64_t *ad
 /* Says that the code from `first` to `last`, both included, has changed or gone. */
 int unspool_coverage_invalidate(unspool_coverage *coverage, uint64_t first, uint64_t last);
 
-/* Empties the cache, and lets it grow to about `bytes` rather than 48 MB. */
+/* Empties the cache, and lets it grow to about `bytes` rather than 96 MiB. */
 int unspool_coverage_set_cache_limit(unspool_coverage *coverage, size_t bytes);
 
 /* Explains a status. The text is never freed. */

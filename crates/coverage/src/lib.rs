@@ -76,7 +76,7 @@ impl Coverage {
         }
     }
 
-    /// Empties the cache, and lets it grow to about `bytes` rather than 48 MB. Any limit gives the same results.
+    /// Empties the cache, and lets it grow to about `bytes` rather than 96 MiB. Any limit gives the same results.
     pub fn set_cache_limit(&mut self, bytes: usize) {
         self.cache = deferring_cache(bytes);
     }

@@ -40,7 +40,7 @@ pub struct Options {
     pub resync: Resync,
     /// What to report.
     pub selection: Selection,
-    /// How many threads decode; by default, one for each core. Results are the same for any number.
+    /// The most threads that decode; by default, one for each core. Results are the same for any number.
     pub jobs: Option<NonZeroUsize>,
 }
 

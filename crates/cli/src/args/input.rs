@@ -35,7 +35,7 @@ pub(crate) struct Inputs {
 
 #[derive(clap::Args, Clone)]
 pub(crate) struct Reading {
-    /// Threads that decode [default: all cores]
+    /// The most threads that decode [default: all cores]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
     /// Exit with status 3 if there was any gap

@@ -1,5 +1,5 @@
 //! The tokeniser for x86 processors with AVX2 and BMI2. Byte shuffles tell which bits of some short TNTs are outcomes,
-//! and PEXT gathers them.
+//! and PEXT gathers them. `docs/performance.md` has the gain.
 #![allow(unsafe_code)]
 
 use std::arch::is_x86_feature_detected as has;
