@@ -369,6 +369,20 @@ impl Fragment {
         let Some(slice) = before.last() else { return &[] };
         slice.data().get((offset - slice.offset) as usize..).unwrap_or_default()
     }
+
+    /// Says that some of its bytes will not be read again soon, as [`Bytes::release`] does. A few are not worth that.
+    pub fn release(&self, offsets: Range<u64>) {
+        let first = self.slices.partition_point(|slice| slice.offset <= offsets.start).saturating_sub(1);
+        for slice in self.slices[first..].iter().take_while(|slice| slice.offset < offsets.end) {
+            let index = |offset: u64| {
+                slice.range.start + (offset.saturating_sub(slice.offset) as usize).min(slice.range.len())
+            };
+            let range = index(offsets.start)..index(offsets.end);
+            if range.len() >= 32 << 10 {
+                slice.bytes.release(range);
+            }
+        }
+    }
 }
 
 /// Offsets are the stream's. Bytes are copied only if they do not lie together.

@@ -2,7 +2,7 @@
 
 use super::sums::{Sums, Total};
 use crate::functions::{Catalog, FunctionId};
-use crate::stacks::{Ending, Frame, LegObserver, Moment, Observer, STAND_IN, Span, Track, Weight};
+use crate::stacks::{Ending, Frame, LegObserver, Moment, Observer, STAND_IN, Span, Track, Untraced, Weight};
 use crate::whole_calls::WholeCalls;
 
 pub(super) struct Counter<'a> {
@@ -105,7 +105,11 @@ impl LegObserver for Counter<'_> {
         }
     }
 
-    fn untraced_in_leg(&mut self, function: FunctionId, time: u64) {
+    fn place_in_leg(&self, frames: &[Frame]) -> FunctionId {
+        innermost(frames)
+    }
+
+    fn untraced_in_leg(&mut self, function: FunctionId, _: Untraced, time: u64) {
         self.move_to_untraced(function, time);
     }
 

@@ -12,12 +12,8 @@ use self::counter::Counter;
 use self::sums::{ModuleSum, Sums};
 use crate::functions::{Catalog, Function};
 use crate::spread::Spread;
-use crate::stacks::{Index, StackOptions, Weight};
+use crate::stacks::{Index, SKETCH_BYTES, StackOptions, Weight};
 use crate::timing::Timing;
-
-/// The room for what the first pass leaves to the second: enough for 100 MB of a compiler's trace, or 600 MB of a
-/// database's.
-const SKETCH_BYTES: usize = 64 << 20;
 
 /// What each function and module cost, summed over any number of recordings.
 ///
@@ -89,8 +85,13 @@ impl Profile {
 
     fn add_within(&mut self, recording: &Recording, room: usize) -> Summary {
         let new_counter = || Counter::new(&self.catalog);
-        let (index, counters, summary) =
-            Index::observe(recording, &self.catalog, self.options, room, new_counter);
+        let (index, counters, summary) = if self.options.inlined {
+            let index = Index::new(recording, &self.catalog, self.options);
+            let (counters, summary) = index.replay_whole_calls(new_counter);
+            (index, counters, summary)
+        } else {
+            Index::observe(recording, &self.catalog, self.options, room, new_counter)
+        };
         for counter in counters {
             self.sums.merge(&self.catalog, counter.sums);
         }

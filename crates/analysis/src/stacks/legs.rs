@@ -4,7 +4,7 @@
 //! them, so an observer can add that up at once. It puts the rest aside, and the job keeps a *sketch*: its barriers, and
 //! where each leg ends. Once the index is built, the sketch is played in place of the job's steps.
 
-use super::frame::{Ending, Frame, NodeId};
+use super::frame::{Ending, Frame, NodeId, Untraced};
 use super::steps::Step;
 use super::track::{Observer, Track};
 use super::weight::{Moment, Weight};
@@ -12,6 +12,9 @@ use crate::functions::FunctionId;
 
 /// The function of the frame that stands for the true ones in the first pass.
 pub(crate) const STAND_IN: FunctionId = FunctionId::MAX;
+
+/// The room for sketches. For a profile, that is enough for 100 MB of a compiler's trace, or 600 MB of a database's.
+pub(crate) const SKETCH_BYTES: usize = 64 << 20;
 
 /// An observer that can be told of a leg's frames in the first pass, on top of one whose function is [`STAND_IN`].
 pub(crate) trait LegObserver: Observer + Send {
@@ -24,8 +27,11 @@ pub(crate) trait LegObserver: Observer + Send {
     /// Such a frame ends, having taken `weight`.
     fn end_frame(&mut self, frame: &Frame, parent: FunctionId, weight: Weight);
 
-    /// So much of the leg's time, which is charged to `function` as the innermost frame, was untraced.
-    fn untraced_in_leg(&mut self, function: FunctionId, time: u64);
+    /// A number for the innermost of the open `frames`, by which [`LegObserver::untraced_in_leg`] can know it later.
+    fn place_in_leg(&self, frames: &[Frame]) -> u32;
+
+    /// So much of that frame's time was untraced.
+    fn untraced_in_leg(&mut self, place: u32, reason: Untraced, time: u64);
 
     /// The leg ends at `now`. Its frames that are still `open` will be entered again in the second pass. Returns a
     /// number by which to find the leg in `aside`.
@@ -52,7 +58,11 @@ impl LegObserver for Nobody {
 
     fn end_frame(&mut self, _: &Frame, _: FunctionId, _: Weight) {}
 
-    fn untraced_in_leg(&mut self, _: FunctionId, _: u64) {}
+    fn place_in_leg(&self, _: &[Frame]) -> u32 {
+        0
+    }
+
+    fn untraced_in_leg(&mut self, _: u32, _: Untraced, _: u64) {}
 
     fn end_leg(&mut self, _: Moment, _: &[Frame], (): &mut ()) -> u32 {
         0

@@ -23,7 +23,7 @@ mod weight;
 pub use frame::{Ending, Entrance, Untraced};
 pub(crate) use frame::{Frame, NodeId, Origin};
 pub(crate) use index::Index;
-pub(crate) use legs::{LegObserver, STAND_IN};
+pub(crate) use legs::{LegObserver, SKETCH_BYTES, STAND_IN};
 pub(crate) use seek::StackAt;
 pub(crate) use track::{Mark, Observer, Span, Track};
 pub use weight::{Moment, Weight};

@@ -84,7 +84,7 @@ impl<'a> Index<'a> {
         let queue = JobQueue::new(jobs.len(), self.expect_jobs(jobs));
         let shares = on_threads(queue.threads(), |thread| {
             let mut observer = new_observer();
-            let mut worker = StepWorker::new(self.source());
+            let mut worker = StepWorker::new(self.source(), queue.threads());
             let mut player = Player::new(self);
             let mut summary = Summary::default();
             let mut handful = Vec::new();
@@ -118,7 +118,7 @@ impl<'a> Index<'a> {
         (observers, self.with_warnings(whole))
     }
 
-    /// Builds an index and gives what [`Index::replay_whole_calls`] would, but mostly from the first pass alone.
+    /// Builds an index and gives what [`Index::replay`] would, but mostly from the first pass alone.
     /// Sketches take about `room` bytes at most, and the jobs after that are decoded twice.
     pub(crate) fn observe<O: LegObserver>(
         recording: &'a Recording,
@@ -130,9 +130,8 @@ impl<'a> Index<'a> {
         let can_sketch = !options.inlined && recording.selection().time.is_none();
         let room = if can_sketch { room } else { 0 };
         let (index, first_pass) = Index::with_sketches(recording, catalog, options, room, &new_observer);
-        let (observers, summary) = index
-            .play_sketches(first_pass, &new_observer)
-            .unwrap_or_else(|| index.replay_whole_calls(&new_observer));
+        let (observers, summary) =
+            index.play_sketches(first_pass, &new_observer).unwrap_or_else(|| index.replay(&new_observer));
         (index, observers, summary)
     }
 
@@ -187,7 +186,7 @@ impl<'a> Index<'a> {
         let new_producer = || StepProducer {
             index: self,
             jobs: &jobs,
-            worker: StepWorker::new(self.source()),
+            worker: StepWorker::new(self.source(), threads),
             summary: Summary::default(),
         };
         let mut producer = new_producer();

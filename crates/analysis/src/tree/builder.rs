@@ -1,70 +1,77 @@
 //! One thread's share of a call tree.
 
-use super::trie::Trie;
+use super::legs::{LegBuilder, LegStacks};
+use super::trie::{Cursor, Trie};
 use crate::functions::{Catalog, FunctionId};
-use crate::stacks::{Ending, Frame, Index, Moment, Observer, Origin, Span, Track};
+use crate::stacks::{Ending, Frame, LegObserver, Moment, Observer, Origin, Span, Track, Untraced, Weight};
 
 pub(super) struct Builder<'a> {
     catalog: &'a Catalog,
-    has_time: bool,
+    wants_time: bool,
     pub(super) trie: Trie,
     /// The node of the track's thread.
     thread: u32,
-    /// That of the innermost frame, and those beneath it.
-    node: u32,
+    /// At the node of the innermost frame, with those beneath it.
+    cursor: Cursor,
     path: Vec<u32>,
     /// When the innermost frame last changed.
     charged: Moment,
-    /// The node that was entered or left last, and which of its followers that selects.
-    latest: (u32, usize),
+    legs: LegBuilder,
+    /// Room for the nodes of a leg's stacks.
+    leg_nodes: Vec<u32>,
 }
 
 impl<'a> Builder<'a> {
-    pub(super) fn new(index: &'a Index<'_>, truncated: FunctionId) -> Builder<'a> {
+    pub(super) fn new(catalog: &'a Catalog, wants_time: bool, truncated: FunctionId) -> Builder<'a> {
         Builder {
-            catalog: &index.catalog,
-            has_time: index.has_time,
+            catalog,
+            wants_time,
             trie: Trie::new(truncated),
             thread: Trie::ROOT,
-            node: Trie::ROOT,
+            cursor: Cursor::at(Trie::ROOT),
             path: Vec::new(),
             charged: Moment::default(),
-            latest: (Trie::ROOT, 0),
+            legs: LegBuilder::new(truncated),
+            leg_nodes: Vec::new(),
         }
     }
 
     /// Gives the innermost frame all that has run since the last change.
     #[inline]
     fn charge(&mut self, now: Moment) {
-        self.trie.nodes[self.node as usize].weight += now - self.charged;
+        self.trie.nodes[self.cursor.node as usize].weight.wrapping_add(now - self.charged);
         self.charged = now;
     }
 
     #[inline]
     fn descend(&mut self, function: FunctionId) {
-        // Calls mostly come in the order that they came in before, which spares hashing.
-        let (latest, follower) = self.latest;
-        let mut child = self.trie.nodes[latest as usize].followers[follower];
-        let guessed = &self.trie.nodes[child as usize];
-        if (guessed.parent, guessed.function) != (self.node, function) {
-            child = self.trie.bounded_child(self.node, function, self.thread);
-            self.trie.nodes[latest as usize].followers[follower] = child;
-        }
-        self.path.push(std::mem::replace(&mut self.node, child));
-        self.latest = (child, 0);
+        self.path.push(self.cursor.node);
+        let thread = self.thread;
+        self.trie.descend(&mut self.cursor, function, |trie, parent, _| {
+            trie.bounded_child(parent, function, thread)
+        });
+    }
+
+    #[inline]
+    fn ascend(&mut self, now: Moment) {
+        self.charge(now);
+        self.cursor.ascend_to(self.path.pop().unwrap_or(self.thread));
+    }
+
+    fn marker(&self, reason: Untraced) -> FunctionId {
+        self.catalog.id(&format!("[untraced: {}]", reason.name()), "")
     }
 }
 
 impl Observer for Builder<'_> {
     fn open(&mut self, track: &Track<'_>) {
         self.thread = self.trie.child(Trie::ROOT, track.owner as u32);
-        self.node = match track.origin {
+        self.cursor = Cursor::at(match track.origin {
             Origin::Start => self.thread,
             Origin::Gap => self.trie.child(self.thread, self.catalog.id("[gap]", "")),
             Origin::Lost => self.trie.child(self.thread, self.catalog.id("[unknown callers]", "")),
-        };
+        });
         self.path.clear();
-        self.latest = (self.node, 0);
         self.charged = track.now;
         track.frames.iter().for_each(|frame| self.descend(frame.function));
     }
@@ -81,18 +88,59 @@ impl Observer for Builder<'_> {
 
     #[inline]
     fn leave(&mut self, track: &Track<'_>, _: &Frame, _: Ending) {
-        self.charge(track.now);
-        self.latest = (self.node, 1);
-        self.node = self.path.pop().unwrap_or(self.thread);
+        self.ascend(track.now);
     }
 
     fn untraced(&mut self, track: &Track<'_>, span: &Span) {
-        if self.has_time {
+        if self.wants_time {
             self.charge(track.now);
-            let marker = self.catalog.id(&format!("[untraced: {}]", span.reason.name()), "");
-            self.descend(marker);
-            self.charge(Moment { time: span.selected.end, ..track.now });
-            self.node = self.path.pop().unwrap_or(self.thread);
+            self.descend(self.marker(span.reason));
+            self.ascend(Moment { time: span.selected.end, ..track.now });
+        }
+    }
+}
+
+impl LegObserver for Builder<'_> {
+    type Aside = LegStacks;
+
+    #[inline(always)]
+    fn begin_frame(&mut self, function: FunctionId, _: FunctionId) {
+        self.legs.enter(function);
+    }
+
+    #[inline(always)]
+    fn end_frame(&mut self, _: &Frame, _: FunctionId, weight: Weight) {
+        self.legs.leave(weight);
+    }
+
+    fn place_in_leg(&self, _: &[Frame]) -> u32 {
+        self.legs.cursor.node
+    }
+
+    fn untraced_in_leg(&mut self, place: u32, reason: Untraced, time: u64) {
+        if self.wants_time {
+            self.legs.add(place, self.marker(reason), Weight { time, ..Weight::default() });
+        }
+    }
+
+    fn end_leg(&mut self, now: Moment, open: &[Frame], aside: &mut LegStacks) -> u32 {
+        open.iter().rev().for_each(|frame| self.legs.leave(now.wrapping_since(frame.start)));
+        self.legs.end(aside)
+    }
+
+    fn end_job(aside: &mut LegStacks) -> usize {
+        aside.finish()
+    }
+
+    fn pass_leg(&mut self, _: &Track<'_>, aside: &LegStacks, leg: u32) {
+        self.leg_nodes.clear();
+        self.leg_nodes.push(self.cursor.node);
+        for stack in aside.of_leg(leg) {
+            let parent = self.leg_nodes[stack.parent as usize];
+            let node = self.trie.bounded_child(parent, stack.function, self.thread);
+            self.trie.nodes[parent as usize].weight.wrapping_sub(stack.total);
+            self.trie.nodes[node as usize].weight.wrapping_add(stack.total);
+            self.leg_nodes.push(node);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The cost of each distinct call stack.
 
 mod builder;
+mod legs;
 mod trie;
 
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use unspool_recording::{Recording, Summary, TimeUnit};
 use self::builder::Builder;
 use self::trie::{MAX_DEPTH, MAX_NODES, Stored, Trie};
 use crate::functions::{Catalog, Function, Functions};
-use crate::stacks::{Index, StackOptions, Weight};
+use crate::stacks::{Index, SKETCH_BYTES, StackOptions, Weight};
 use crate::timing::Timing;
 
 /// What each distinct call stack of each thread cost, summed over any number of recordings.
@@ -70,16 +71,17 @@ impl CallTree {
 
     /// Decodes the selected trace, and adds its stacks.
     pub fn add(&mut self, recording: &Recording) -> Summary {
-        let index = Index::new(recording, &self.catalog, self.options);
-        let (builders, mut summary) = index.replay(|| Builder::new(&index, self.trie.truncated));
+        let new_builder = || Builder::new(&self.catalog, self.options.time, self.trie.truncated);
+        let (index, builders, mut summary) =
+            Index::observe(recording, &self.catalog, self.options, SKETCH_BYTES, new_builder);
         self.functions.update(&self.catalog);
         self.names = crate::distinct_names(self.functions.as_slice());
-        let mut tries = builders.into_iter().map(|builder| builder.trie);
+        let mut tries = builders.into_iter().map(|builder| builder.trie).filter(|trie| trie.nodes.len() > 1);
         let mut own = tries.next().unwrap_or_else(|| Trie::new(self.trie.truncated));
         tries.for_each(|trie| own.graft(&trie, 0, &self.functions));
         // Which stacks find room must not depend on how the threads shared the work.
         if own.is_full {
-            let mut builder = Builder::new(&index, self.trie.truncated);
+            let mut builder = new_builder();
             summary = index.replay_in_order(&mut builder);
             own = builder.trie;
         }

@@ -32,6 +32,25 @@ pub(super) struct Trie {
     pub(super) is_full: bool,
 }
 
+/// A node, and how it was reached.
+#[derive(Clone, Copy)]
+pub(super) struct Cursor {
+    pub(super) node: u32,
+    /// The node that was entered or left last, and which of its followers that selects.
+    latest: (u32, usize),
+}
+
+impl Cursor {
+    pub(super) fn at(node: u32) -> Cursor {
+        Cursor { node, latest: (node, 0) }
+    }
+
+    #[inline(always)]
+    pub(super) fn ascend_to(&mut self, parent: u32) {
+        *self = Cursor { node: parent, latest: (self.node, 1) };
+    }
+}
+
 impl Trie {
     pub(super) const ROOT: u32 = 0;
 
@@ -52,6 +71,25 @@ impl Trie {
             self.nodes.push(Stored { parent, function, ..Stored::default() });
             self.nodes.len() as u32 - 1
         })
+    }
+
+    /// Moves to the child for a function, which `find` gives if it must be searched for.
+    #[inline(always)]
+    pub(super) fn descend(
+        &mut self,
+        cursor: &mut Cursor,
+        function: FunctionId,
+        find: impl FnOnce(&mut Trie, u32, FunctionId) -> u32,
+    ) {
+        // Calls mostly come in the order that they came in before, which spares hashing.
+        let (latest, follower) = cursor.latest;
+        let mut child = self.nodes[latest as usize].followers[follower];
+        let guessed = &self.nodes[child as usize];
+        if (guessed.parent, guessed.function) != (cursor.node, function) || child == Trie::ROOT {
+            child = find(self, cursor.node, function);
+            self.nodes[latest as usize].followers[follower] = child;
+        }
+        *cursor = Cursor::at(child);
     }
 
     /// As [`Trie::child`], within the limits. With no room, the function goes just below the node of its `thread`.

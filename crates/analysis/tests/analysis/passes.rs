@@ -11,7 +11,7 @@ use unspool_testkit::random::Random;
 use super::senseless::{senseless, senseless_threads};
 use super::*;
 
-/// All of a profile.
+/// All of a profile, and of a call tree.
 fn costs(recording: &Recording) -> Vec<String> {
     let mut profile = Profile::new(timed());
     profile.add(recording);
@@ -19,7 +19,12 @@ fn costs(recording: &Recording) -> Vec<String> {
         let name = &cost.function.name;
         format!("{name} {:?}", (cost.own, cost.untraced_time, cost.total, cost.calls, cost.durations))
     });
-    functions.chain(profile.modules().iter().map(|cost| format!("{cost:?}"))).collect()
+    let mut tree = CallTree::new(timed());
+    tree.add(recording);
+    let stacks = tree
+        .nodes()
+        .map(|node| format!("{:?}", (node.stack().map(|it| &it.name).collect::<Vec<_>>(), node.weight())));
+    functions.chain(profile.modules().iter().map(|cost| format!("{cost:?}"))).chain(stacks).collect()
 }
 
 /// With a selection of time, the second pass decodes every job and plays its steps by the plain rules.

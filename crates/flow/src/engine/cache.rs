@@ -72,6 +72,11 @@ impl Cache {
         Cache::with_limit(Cache::DEFAULT_LIMIT)
     }
 
+    /// An empty cache for one of so many threads that share a trace. Of several, each has half the usual limit.
+    pub fn for_one_of(threads: usize) -> Cache {
+        Cache::with_limit(Cache::DEFAULT_LIMIT / threads.clamp(1, 2))
+    }
+
     /// An empty cache that holds about `bytes` at most. Any limit gives the same results.
     pub fn with_limit(bytes: usize) -> Cache {
         let limit = bytes.min(Cache::MAX_LIMIT);

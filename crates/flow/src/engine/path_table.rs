@@ -114,8 +114,8 @@ impl PredictionSlot {
 const PREDICTION_BITS: u32 = 16;
 /// Most paths never run again. So only the first are kept at once: one for so many bytes of the cache's limit.
 const BYTES_PER_FIRST_PATH: usize = 24 << 10;
-/// A later path must be seen twice, and once more for each so many that are kept.
-const PATHS_PER_SIGHTING: usize = 1 << 15;
+/// A later path must be seen twice, and once more for each further so many times as many that are kept.
+const FIRSTS_PER_SIGHTING: usize = 5;
 /// The entries of so many paths fill a second-level cache.
 const DISTANT_PATHS: usize = 1 << 12;
 const SIGHTINGS: usize = 1 << 18;
@@ -134,7 +134,7 @@ pub(crate) struct PathTable {
     slots: Vec<u32>,
     /// [`Tag`]ged ids. Any value is harmless, since the key is compared.
     predictions: Box<[u32; 1 << PREDICTION_BITS]>,
-    /// How often keys were looked for in vain: six bits of a hash, and a count in the lowest two.
+    /// How often keys were looked for in vain: five bits of a hash, and a count in the lowest three.
     sightings: Vec<u8>,
     /// In the order of first use, which keeps neighbours in a trace close in memory.
     pub(super) entries: Vec<Entry>,
@@ -227,10 +227,11 @@ impl PathTable {
     /// Notes that a path was looked for in vain, and returns whether it is now worth keeping in a cache with this limit.
     #[inline]
     pub(super) fn admits(&mut self, vacancy: Vacancy, limit: usize) -> bool {
-        const COUNT: u8 = 3;
+        const COUNT: u8 = 7;
+        let first_paths = limit / BYTES_PER_FIRST_PATH;
         if vacancy.with_same_key >= MOST_WITH_ONE_KEY {
             return false;
-        } else if self.entries.len() < limit / BYTES_PER_FIRST_PATH {
+        } else if self.entries.len() < first_paths {
             return true;
         }
         self.sightings.resize(SIGHTINGS, 0);
@@ -238,7 +239,8 @@ impl PathTable {
         let tag = (vacancy.hash >> 24) as u8 & !COUNT;
         let earlier = if *sighting & !COUNT == tag { *sighting & COUNT } else { 0 };
         *sighting = tag | (earlier + 1).min(COUNT);
-        earlier == COUNT || usize::from(earlier) > self.entries.len() / PATHS_PER_SIGHTING
+        earlier == COUNT
+            || usize::from(earlier) > self.entries.len() / (FIRSTS_PER_SIGHTING * first_paths).max(1)
     }
 
     /// Adds a path, with its blocks and all its open calls.

@@ -53,19 +53,33 @@ impl Form {
             _ if header & CYC_MASK == CYC => Form { len: 2, is_timing: true, cyc_mask: u16::MAX, ..NOTHING },
             _ if !matches!(header & IP_OPCODE_MASK, TIP | TIP_PGD | TIP_PGE) => RARE,
             _ => {
-                let (address_bits, sign_bits, len) = match header >> 5 {
-                    1 => (0xffff, 0, 3),
-                    2 => (0xffff_ffff, 0, 5),
-                    3 => (u64::MAX, 16, 7),
-                    4 => ((1 << 48) - 1, 0, 7),
-                    6 => (u64::MAX, 0, 9),
+                let (address_bits, sign_bits) = match header >> 5 {
+                    1 => (0xffff, 0),
+                    2 => (0xffff_ffff, 0),
+                    3 => (u64::MAX, 16),
+                    4 => ((1 << 48) - 1, 0),
+                    6 => (u64::MAX, 0),
                     _ => return RARE,
                 };
                 let is_tip = header & IP_OPCODE_MASK == TIP;
-                Form { address_bits, sign_bits, len, is_tip, is_rare: !is_tip, ..NOTHING }
+                Form {
+                    address_bits,
+                    sign_bits,
+                    len: ip_packet_len(header) as u8,
+                    is_tip,
+                    is_rare: !is_tip,
+                    ..NOTHING
+                }
             }
         }
     }
+}
+
+/// The length of an IP packet whose form is not reserved. This is quicker than the table, for which one must wait.
+#[inline(always)]
+pub(super) const fn ip_packet_len(header: u8) -> usize {
+    // A digit for each value of IPBytes, from the right.
+    0x0907_7531 >> (header >> 3 & 0x1c) & 0xf
 }
 
 pub(super) static FORMS: [Form; 256] = {

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 
 use unspool_flow::engine::{Outcomes, TokenWriter};
 
-use super::forms::FORMS;
+use super::forms::{FORMS, ip_packet_len};
 use super::short_tnts::ShortTnts;
 use super::timings::TimingPacket;
 use super::{MAX_TIMINGS, Request, Scan, unlikely};
@@ -62,22 +62,22 @@ impl<'a, const TIMED: bool, const DEFERS: bool> Reader<'a, TIMED, DEFERS> {
     fn whole_batches(&mut self, scan: impl Scan) -> Result<(), Stop> {
         while self.at < self.request.bytes {
             let bytes = self.next_bytes()?;
-            let ShortTnts { bits, count, mut len } = scan(word(bytes));
-            if !FORMS[usize::from(bytes[len])].is_tip {
-                if bytes[len] == PAD {
+            let ShortTnts { bits, count, mut len, next: mut header } = scan(word(bytes));
+            if !FORMS[usize::from(header)].is_tip {
+                if header == PAD {
                     len += scan::pads(&bytes[ShortTnts::MOST..]);
+                    header = bytes[len];
                 }
-                if !TIMED && bytes[len] & IP_OPCODE_MASK == TIP_PGD && self.request.takes_disables {
-                    self.disable(Some(Outcomes::new(bits, count)), &bytes[len..], len)?;
+                if !TIMED && header & IP_OPCODE_MASK == TIP_PGD && self.request.takes_disables {
+                    self.disable(Some(Outcomes::new(bits, count)), header, word(&bytes[len + 1..]), len)?;
                     continue;
-                } else if !FORMS[usize::from(bytes[len])].is_tip {
+                } else if !FORMS[usize::from(header)].is_tip {
                     return Ok(());
                 }
             }
-            let form = &FORMS[usize::from(bytes[len])];
-            self.last_ip = form.address(word(&bytes[len + 1..]), self.last_ip);
+            self.last_ip = FORMS[usize::from(header)].address(word(&bytes[len + 1..]), self.last_ip);
             self.writer.batch(Outcomes::new(bits, count), self.last_ip);
-            self.at += len + usize::from(form.len);
+            self.at += len + ip_packet_len(header);
         }
         Err(Stop::Enough)
     }
@@ -87,14 +87,15 @@ impl<'a, const TIMED: bool, const DEFERS: bool> Reader<'a, TIMED, DEFERS> {
     fn round(&mut self, scan: impl Scan) -> Result<bool, Stop> {
         let bytes = self.next_bytes()?;
         // A TIP can be deferred behind only one TNT. An odd second byte ends the row there.
-        let ShortTnts { bits, count, len } = scan(word(bytes) | u64::from(DEFERS) << 8);
+        let ShortTnts { bits, count, len, next } = scan(word(bytes) | u64::from(DEFERS) << 8);
         if DEFERS && count > 0 {
             self.before_tnt = self.writer.count().outcomes;
         }
         self.writer.outcomes(bits, count);
         self.at += len;
 
-        let (form, payload) = (&FORMS[usize::from(bytes[len])], word(&bytes[len + 1..]));
+        let header = if DEFERS { bytes[len] } else { next };
+        let (form, payload) = (&FORMS[usize::from(header)], word(&bytes[len + 1..]));
         if form.is_tip {
             self.target(form.address(payload, self.last_ip), form.len.into());
             return Ok(true);
@@ -155,7 +156,7 @@ impl<'a, const TIMED: bool, const DEFERS: bool> Reader<'a, TIMED, DEFERS> {
                 Ok(false)
             }
             header if !TIMED && header & IP_OPCODE_MASK == TIP_PGD && self.request.takes_disables => {
-                self.disable(None, packet, 0).map(|()| true)
+                self.disable(None, header, word(&packet[1..]), 0).map(|()| true)
             }
             _ => Err(Stop::Refused),
         }
@@ -164,14 +165,20 @@ impl<'a, const TIMED: bool, const DEFERS: bool> Reader<'a, TIMED, DEFERS> {
     /// Takes a TIP.PGD that lies `distance` bytes on, and the TIP.PGE after it. It ends a whole batch if the `outcomes` of
     /// that are given.
     #[inline(always)]
-    fn disable(&mut self, outcomes: Option<Outcomes>, packet: &[u8], distance: usize) -> Result<(), Stop> {
-        let form = &FORMS[usize::from(packet[0])];
-        if form.len == 0 && (packet[0] != TIP_PGD || self.request.exits_by_filter) {
+    fn disable(
+        &mut self,
+        outcomes: Option<Outcomes>,
+        header: u8,
+        payload: u64,
+        distance: usize,
+    ) -> Result<(), Stop> {
+        let form = &FORMS[usize::from(header)];
+        if form.len == 0 && (header != TIP_PGD || self.request.exits_by_filter) {
             return Err(Stop::Refused);
         }
-        self.last_ip = form.address(word(&packet[1..]), self.last_ip);
+        self.last_ip = form.address(payload, self.last_ip);
         self.writer.disable(outcomes, (form.len > 0).then_some(self.last_ip));
-        self.at += distance + usize::from(form.len.max(1));
+        self.at += distance + ip_packet_len(header);
 
         let bytes = self.next_bytes().map_err(|_| Stop::Disabled)?;
         let pads = scan::pads(bytes);
@@ -181,7 +188,7 @@ impl<'a, const TIMED: bool, const DEFERS: bool> Reader<'a, TIMED, DEFERS> {
         }
         self.last_ip = form.address(word(&bytes[pads + 1..]), self.last_ip);
         self.writer.enable(self.last_ip);
-        self.at += pads + usize::from(form.len);
+        self.at += pads + ip_packet_len(bytes[pads]);
         Ok(())
     }
 }

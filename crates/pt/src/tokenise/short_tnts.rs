@@ -2,7 +2,7 @@
 
 use crate::packet::pads_and_tnts;
 
-const EACH_BYTE: u64 = u64::MAX / 0xff;
+pub(super) const EACH_BYTE: u64 = u64::MAX / 0xff;
 
 /// The short TNTs and PADs that a word of trace starts with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,6 +11,8 @@ pub(super) struct ShortTnts {
     pub(super) bits: u64,
     pub(super) count: u32,
     pub(super) len: usize,
+    /// The byte after them.
+    pub(super) next: u8,
 }
 
 impl ShortTnts {
@@ -21,7 +23,7 @@ impl ShortTnts {
     pub(super) fn at(word: u64) -> ShortTnts {
         let (tnts, len) = pads_and_tnts(word | 1 << (8 * ShortTnts::MOST));
         let (bits, count) = unpack(tnts);
-        ShortTnts { bits, count, len }
+        ShortTnts { bits, count, len, next: (word >> (8 * len)) as u8 }
     }
 }
 

@@ -56,7 +56,7 @@ impl Recording {
     /// Counts the blocks of some jobs and, if `wants_cycles`, the cycles that they took.
     pub(super) fn count_all(&self, jobs: &[Job<'_>], wants_cycles: bool) -> PartialCounts {
         let queue = JobQueue::new(jobs.len(), self.thread_count(jobs));
-        let work = |thread| self.count_jobs(jobs, std::iter::from_fn(|| queue.next(thread)), wants_cycles);
+        let work = |thread| self.count_jobs(jobs, &queue, thread, wants_cycles);
         let parts = on_threads(queue.threads(), work);
         let mut counts = parts.into_iter().reduce(PartialCounts::merge).unwrap_or_default();
         let mut seams = std::mem::take(&mut counts.seams);
@@ -70,13 +70,14 @@ impl Recording {
     fn count_jobs(
         &self,
         jobs: &[Job<'_>],
-        indices: impl Iterator<Item = usize>,
+        queue: &JobQueue,
+        thread: usize,
         wants_cycles: bool,
     ) -> PartialCounts {
         let mut counts = PartialCounts::default();
-        let mut cache = Cache::new();
+        let mut cache = Cache::for_one_of(queue.threads());
         cache.defer_counts();
-        for index in indices {
+        while let Some(index) = queue.next(thread) {
             let mut running = RunningJob::new(self, jobs[index]);
             if wants_cycles {
                 let mut counter = CycleCounter::new(&mut counts.tally, self.selection());

@@ -66,6 +66,7 @@ impl<'a> RunningJob<'a> {
                 return false;
             }
         }
+        job.fragment.release(job.offsets());
         summary.trace_bytes += job.size();
         recording.advance(job.size());
         true

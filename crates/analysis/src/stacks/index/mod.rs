@@ -150,7 +150,7 @@ impl<'a> Index<'a> {
         let queue = JobQueue::new(self.jobs.len(), self.recording.thread_count(&self.jobs));
         let (size, sketched) = (AtomicUsize::new(0), AtomicUsize::new(0));
         let shares = on_threads(queue.threads(), |thread| {
-            let mut worker = StepWorker::new(self.source());
+            let mut worker = StepWorker::new(self.source(), queue.threads());
             let mut summariser = Summariser::new(self.source(), new_observer());
             let mut share = Vec::new();
             while let Some(number) = queue.next(thread) {

@@ -4,7 +4,7 @@ use unspool_flow::Thread;
 use unspool_recording::Recording;
 
 use super::shortcut;
-use crate::functions::{FunctionId, Site};
+use crate::functions::Site;
 use crate::stacks::frame::{Ending, Entrance, Frame, Link, NodeId, Untraced};
 use crate::stacks::legs::{LegObserver, Nobody, STAND_IN, Sketch, SketchMark, opened};
 use crate::stacks::local::{Local, Pending};
@@ -132,10 +132,10 @@ impl<'a, O: LegObserver> Summariser<'a, O> {
                 self.note(step);
                 continue;
             }
-            let (innermost, before) = (self.innermost(), self.track.now);
+            let (place, before) = (self.place(), self.track.now);
             self.track.now = step.at;
             if self.local.play(&step.action, &mut self.track, &mut self.watchers) {
-                self.join_leg(innermost);
+                self.join_leg(place);
             } else {
                 self.barrier(step, before);
             }
@@ -160,17 +160,18 @@ impl<'a, O: LegObserver> Summariser<'a, O> {
         end
     }
 
-    fn innermost(&self) -> FunctionId {
-        self.track.frames.last().map_or(STAND_IN, |frame| frame.function)
+    fn place(&self) -> u32 {
+        self.watchers.observer.place_in_leg(&self.track.frames)
     }
 
-    /// A step belongs to the leg, and so does any stop before it, which was in `function`.
-    fn join_leg(&mut self, function: FunctionId) {
+    /// A step belongs to the leg, and so does any stop before it, which was at the observer's `place`.
+    fn join_leg(&mut self, place: u32) {
         self.has_leg = true;
-        if let Some((enable, before)) = self.enable.take()
+        if let Some((Step { action: Action::Enable(reason), at }, before)) = self.enable.take()
             && self.track.is_open
+            && at.time > before.time
         {
-            self.watchers.observer.untraced_in_leg(function, enable.at.time.saturating_sub(before.time));
+            self.watchers.observer.untraced_in_leg(place, reason, at.time - before.time);
         }
     }
 
@@ -206,7 +207,7 @@ impl<'a, O: LegObserver> Summariser<'a, O> {
             Action::WindowEdge => return,
             _ => {
                 self.restart = None;
-                self.join_leg(self.innermost());
+                self.join_leg(self.place());
             }
         }
         self.track.now = step.at;

@@ -1,6 +1,10 @@
 //! The actions of every block and path that a thread has seen, packed so that they stay in the processor's cache.
 
+use std::hash::BuildHasher;
+
 use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 use unspool_flow::{Block, BlockMemo, CodeId, Path, PathMemo, Paths};
 
 use super::digester::Digester;
@@ -46,7 +50,8 @@ pub(super) struct Store {
     /// is its last instruction, so blocks share the first entries, each of which is its own index.
     branches: Vec<u16>,
     actions: Vec<Action>,
-    indices: HashMap<Action, u32>,
+    indices: HashTable<u32>,
+    hasher: RandomState,
 }
 
 impl Digests {
@@ -90,7 +95,13 @@ impl Digests {
 impl Default for Store {
     fn default() -> Store {
         let branches = (0..PASSING as u16).collect();
-        Store { uses: vec![(0, 0); PASSING], branches, actions: Vec::new(), indices: HashMap::default() }
+        Store {
+            uses: vec![(0, 0); PASSING],
+            branches,
+            actions: Vec::new(),
+            indices: HashTable::new(),
+            hasher: RandomState::default(),
+        }
     }
 }
 
@@ -119,11 +130,13 @@ impl Store {
             has_next: digest.has_next,
         };
         for (position, action) in digest.actions {
-            let action = *self.indices.entry(action).or_insert_with(|| {
-                self.actions.push(action);
-                self.actions.len() as u32 - 1
-            });
-            self.uses.push((position, action));
+            let Store { actions, indices, hasher, .. } = self;
+            let hash_of = |&index: &u32| hasher.hash_one(actions[index as usize]);
+            let entry =
+                indices.entry(hasher.hash_one(action), |&index| actions[index as usize] == action, hash_of);
+            let index = *entry.or_insert(actions.len() as u32).get();
+            actions.extend((index as usize == actions.len()).then_some(action));
+            self.uses.push((position, index));
         }
         packed
     }

@@ -68,8 +68,11 @@ pub(super) struct JobSteps<'a> {
 }
 
 impl<'a> StepWorker<'a> {
-    pub(super) fn new(source: StepSource<'a>) -> StepWorker<'a> {
-        let learnt = source.learnt.lock().unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_default();
+    /// One of so many that work at the same time.
+    pub(super) fn new(source: StepSource<'a>, threads: usize) -> StepWorker<'a> {
+        let learnt = source.learnt.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let learnt = learnt
+            .unwrap_or_else(|| Learnt { cache: Cache::for_one_of(threads), digests: Digests::default() });
         let chains = source.has_inlined.then_some(source.chains);
         let digester = Digester::new(source.recording, source.catalog, chains);
         StepWorker { source, digester, learnt, pieces: Vec::new() }
