@@ -24,7 +24,7 @@ mod tally;
 pub use block::{Block, Branch};
 pub use chunk::Chunk;
 pub use code::{Code, CodeFn, CodeId, Context, Place, Thread};
-pub use engine::cache::{Cache, CacheStatistics};
+pub use engine::cache::{Cache, CacheGroup, CacheStatistics};
 pub use engine::taken::{Path, Paths, Stamp};
 pub use event::{ControlFlowCause, Event, EventKind, TransactionStep};
 pub use field::{Field, Value};

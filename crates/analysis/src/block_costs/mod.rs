@@ -3,12 +3,10 @@
 mod meter;
 mod timer;
 
-use std::ops::AddAssign;
-use std::sync::atomic::{AtomicUsize, Ordering};
-
 use foldhash::HashMap;
-use unspool_base::on_threads;
-use unspool_flow::{Block, Cache};
+use std::ops::AddAssign;
+use unspool_base::{JobQueue, on_threads};
+use unspool_flow::{Block, CacheGroup};
 use unspool_recording::{Recording, Summary, TimeUnit};
 
 use self::meter::FRACTION_BITS;
@@ -56,11 +54,12 @@ impl BlockCosts {
     pub(crate) fn measure(recording: &Recording) -> BlockCosts {
         let jobs = recording.jobs(recording.selection());
         recording.expect_jobs(&jobs);
-        let next = AtomicUsize::new(0);
-        let shares = on_threads(recording.thread_count(&jobs), |_| {
+        let queue = JobQueue::new(jobs.len(), recording.thread_count(&jobs));
+        let caches = CacheGroup::new(queue.threads());
+        let shares = on_threads(queue.threads(), |thread| {
             let (mut cache, mut accounts, mut summary) =
-                (Cache::new(), Accounts::default(), Summary::default());
-            while let Some(&job) = jobs.get(next.fetch_add(1, Ordering::Relaxed)) {
+                (caches.cache(), Accounts::default(), Summary::default());
+            while let Some(job) = queue.next(thread).map(|number| jobs[number]) {
                 let mut decoder = recording.job_decoder(job);
                 let mut timer = Timer::new(recording, job, &mut accounts);
                 while !decoder.run(&mut cache, &mut timer) {}

@@ -84,7 +84,7 @@ impl<'a> Index<'a> {
         let queue = JobQueue::new(jobs.len(), self.expect_jobs(jobs));
         let shares = on_threads(queue.threads(), |thread| {
             let mut observer = new_observer();
-            let mut worker = StepWorker::new(self.source(), queue.threads());
+            let mut worker = StepWorker::new(self.source());
             let mut player = Player::new(self);
             let mut summary = Summary::default();
             let mut handful = Vec::new();
@@ -186,7 +186,7 @@ impl<'a> Index<'a> {
         let new_producer = || StepProducer {
             index: self,
             jobs: &jobs,
-            worker: StepWorker::new(self.source(), threads),
+            worker: StepWorker::new(self.source()),
             summary: Summary::default(),
         };
         let mut producer = new_producer();

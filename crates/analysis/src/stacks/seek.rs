@@ -45,7 +45,7 @@ impl Index<'_> {
                 latest[stay.owner as usize] = Some(number);
             }
         }
-        let mut worker = StepWorker::new(self.source(), 1);
+        let mut worker = StepWorker::new(self.source());
         let mut cache = Cache::new();
         let stacks: Vec<_> = latest
             .into_iter()

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::fmt;
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::counts::Counts;
@@ -11,6 +12,7 @@ use super::graph::Graph;
 use super::ids::{BlockId, NodeId, PathId};
 use super::learn::Draft;
 use super::path_table::PathTable;
+use super::shared_code::SharedCode;
 use super::taken::Taken;
 use crate::{Block, BlockMemo, Sink, Tally};
 
@@ -70,11 +72,6 @@ impl Cache {
     /// An empty cache. It grows as needed, up to [`Cache::DEFAULT_LIMIT`].
     pub fn new() -> Cache {
         Cache::with_limit(Cache::DEFAULT_LIMIT)
-    }
-
-    /// An empty cache for one of so many threads that share a trace. Of several, each has half the usual limit.
-    pub fn for_one_of(threads: usize) -> Cache {
-        Cache::with_limit(Cache::DEFAULT_LIMIT / threads.clamp(1, 2))
     }
 
     /// An empty cache that holds about `bytes` at most. Any limit gives the same results.
@@ -218,5 +215,36 @@ impl fmt::Debug for Cache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let bytes = self.graph.bytes() + self.paths.bytes();
         f.debug_struct("Cache").field("bytes", &bytes).field("limit", &self.limit).finish_non_exhaustive()
+    }
+}
+
+/// Makes the caches of threads that decode the same code at the same time.
+///
+/// Each keeps its own paths, which it counts, within half the usual limit. In a group of four or more, each basic block is
+/// read by one of them and stored once. Fewer threads have too little code in common to make up for the sharing.
+#[derive(Clone)]
+pub struct CacheGroup {
+    limit: usize,
+    shared: Option<Arc<SharedCode>>,
+}
+
+impl CacheGroup {
+    /// For so many threads. The cache of a single one is like any other.
+    pub fn new(threads: usize) -> CacheGroup {
+        let shared = (threads >= 4).then(|| Arc::new(SharedCode::new()));
+        CacheGroup { limit: Cache::DEFAULT_LIMIT / threads.clamp(1, 2), shared }
+    }
+
+    /// An empty cache for one of them.
+    pub fn cache(&self) -> Cache {
+        let mut cache = Cache::with_limit(self.limit);
+        cache.graph.share(self.shared.clone());
+        cache
+    }
+}
+
+impl fmt::Debug for CacheGroup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CacheGroup").field("limit", &self.limit).finish_non_exhaustive()
     }
 }

@@ -6,6 +6,7 @@
 use std::any::TypeId;
 use std::hash::BuildHasher;
 use std::num::NonZeroU32;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
@@ -16,10 +17,13 @@ use super::ids::{BlockId, NodeId};
 use super::interworking::pointee;
 use super::reserve;
 use super::rules::{Exit, Needs, Rules};
+use super::shared_code::SharedCode;
 use crate::{Block, Code, CodeId, Effect, GapCause, Isa};
 
 /// How many addresses [`Graph::recent`] holds at most.
 const MOST_RECENT: usize = 1 << 16;
+
+const SHARED: u32 = 1 << 31;
 
 /// Where flow goes from a node.
 #[derive(Clone, Copy, Debug, Default)]
@@ -36,7 +40,7 @@ struct Links {
 struct Node {
     pointer: u64,
     view: ViewId,
-    /// Its index in [`Graph::basic_blocks`], once it has been read.
+    /// Once it has been read, its index in [`Graph::basic_blocks`], or with [`SHARED`] in [`Graph::shared`].
     basic_block: u32,
     /// The indirect branch that last led here, and the index of its copy for this target.
     reached_by: Option<(NodeId, NonZeroU32)>,
@@ -69,7 +73,9 @@ pub(crate) struct Graph {
     links: Vec<Links>,
     nodes: Vec<Node>,
     basic_blocks: Vec<PackedBasicBlock>,
-    views: Vec<CodeView>,
+    shared: Option<Arc<SharedCode>>,
+    /// Each with its number in that, if it has one.
+    views: Vec<(CodeView, Option<u32>)>,
     view_ids: HashMap<CodeView, ViewId>,
     latest_view: ViewId,
     by_pointer: HashTable<NodeId>,
@@ -81,6 +87,10 @@ pub(crate) struct Graph {
 }
 
 impl Graph {
+    pub(super) fn share(&mut self, shared: Option<Arc<SharedCode>>) {
+        self.shared = shared;
+    }
+
     pub(super) fn clear(&mut self) {
         self.nodes.clear();
         self.links.clear();
@@ -107,7 +117,7 @@ impl Graph {
 
     #[inline]
     pub(super) fn node_at(&mut self, view: CodeView, pointer: u64) -> NodeId {
-        if self.views.get(self.latest_view.0 as usize) != Some(&view) {
+        if self.views.get(self.latest_view.0 as usize).is_none_or(|latest| latest.0 != view) {
             self.select_view(view);
         }
         self.intern(self.latest_view, pointer)
@@ -115,7 +125,7 @@ impl Graph {
 
     fn select_view(&mut self, view: CodeView) {
         self.latest_view = *self.view_ids.entry(view).or_insert_with(|| {
-            self.views.push(view);
+            self.views.push((view, self.shared.as_ref().and_then(|shared| shared.number_of(view))));
             ViewId(self.views.len() as u32 - 1)
         });
     }
@@ -229,7 +239,8 @@ impl Graph {
         code: &mut dyn Code,
         rules: &dyn Rules,
     ) -> Result<([NodeId; 2], Exit), GapCause> {
-        let basic_block = BasicBlock::read(self.empty_block(id), code, rules)?;
+        self.nodes[id.index()].basic_block = self.store_basic_block(id, code, rules)?;
+        let basic_block = self.basic_block(id);
         let exit = basic_block.exit;
         // What follows an unconditional jump or a return mostly never runs, so no node is made for it.
         let falls_through = match basic_block.effect {
@@ -247,10 +258,26 @@ impl Graph {
         let is_conditional = !exit.pushes
             && matches!(exit.needs, Needs::Outcome | Needs::Waypoint { conditional: true, indirect: false });
         self.links[id.index()] = Links { next, exit: Some(exit), is_conditional };
-        self.nodes[id.index()].basic_block = self.basic_blocks.len() as u32;
-        reserve(&mut self.basic_blocks, 1);
-        self.basic_blocks.push(basic_block.pack());
         Ok((next, exit))
+    }
+
+    /// Gives the value for [`Node::basic_block`].
+    fn store_basic_block(
+        &mut self,
+        id: NodeId,
+        code: &mut dyn Code,
+        rules: &dyn Rules,
+    ) -> Result<u32, GapCause> {
+        let (Node { pointer, view, .. }, start) = (self.nodes[id.index()], self.empty_block(id));
+        let mut read = || BasicBlock::read(start, code, rules).map(|basic_block| basic_block.pack());
+        if let (Some(shared), (_, Some(view))) = (&self.shared, self.views[view.0 as usize])
+            && let Some(index) = shared.find_or_read((view, pointer), &mut read)?
+        {
+            return Ok(index | SHARED);
+        }
+        reserve(&mut self.basic_blocks, 1);
+        self.basic_blocks.push(read()?);
+        Ok(self.basic_blocks.len() as u32 - 1)
     }
 
     /// Where the node starts, in which code and instruction set.
@@ -264,12 +291,16 @@ impl Graph {
     /// The node must have been visited.
     #[inline]
     pub(super) fn basic_block(&self, node: NodeId) -> BasicBlock {
-        self.basic_blocks[self.nodes[node.index()].basic_block as usize].unpack(self.empty_block(node))
+        let packed = match (self.nodes[node.index()].basic_block, &self.shared) {
+            (index @ SHARED.., Some(shared)) => shared.basic_block(index - SHARED),
+            (index, _) => &self.basic_blocks[index as usize],
+        };
+        packed.unpack(self.empty_block(node))
     }
 
     #[inline]
     pub(super) fn view(&self, node: NodeId) -> &CodeView {
-        &self.views[self.nodes[node.index()].view.0 as usize]
+        &self.views[self.nodes[node.index()].view.0 as usize].0
     }
 
     #[inline]

@@ -108,6 +108,7 @@ mod outcomes;
 mod path_table;
 mod returns;
 mod rules;
+mod shared_code;
 pub(crate) mod taken;
 mod token_walk;
 mod tokens;

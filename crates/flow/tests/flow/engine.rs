@@ -251,3 +251,22 @@ proptest! {
         assert!(cache.statistics().total() > 0);
     }
 }
+
+#[test]
+fn the_caches_of_a_group_read_each_basic_block_once() {
+    let reads = std::cell::Cell::new(0);
+    let mut code = unspool_flow::CodeFn::new(|_, buffer: &mut [u8]| {
+        reads.set(reads.get() + 1);
+        buffer.fill(0);
+        buffer.len()
+    });
+    let group = unspool_flow::CacheGroup::new(4);
+    let mut read_in = |mut cache: Cache| {
+        let workspace = &mut Workspace { cache: &mut cache, code: &mut code, sink: &mut Vec::new() };
+        let mut at = |address| workspace.basic_block_at(address, Isa::A64, &Toy).unwrap().instructions;
+        ((0..3000).map(|index| at(4 * index)).collect::<Vec<_>>(), reads.replace(0))
+    };
+    let [alone, first, second] = [Cache::new(), group.cache(), group.cache()].map(&mut read_in);
+    assert_eq!(first, alone);
+    assert_eq!(second, (alone.0, 0));
+}

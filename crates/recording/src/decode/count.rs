@@ -1,7 +1,7 @@
 //! Counting, in which jobs can run in any order.
 
 use unspool_base::{JobQueue, on_threads};
-use unspool_flow::{Cache, Seam, Tally};
+use unspool_flow::{Cache, CacheGroup, Seam, Tally};
 
 use super::cycle_counter::CycleCounter;
 use super::plan::Job;
@@ -56,7 +56,10 @@ impl Recording {
     /// Counts the blocks of some jobs and, if `wants_cycles`, the cycles that they took.
     pub(super) fn count_all(&self, jobs: &[Job<'_>], wants_cycles: bool) -> PartialCounts {
         let queue = JobQueue::new(jobs.len(), self.thread_count(jobs));
-        let work = |thread| self.count_jobs(jobs, &queue, thread, wants_cycles);
+        let caches = CacheGroup::new(queue.threads());
+        let work = |thread| {
+            self.count_jobs(jobs, std::iter::from_fn(|| queue.next(thread)), caches.cache(), wants_cycles)
+        };
         let parts = on_threads(queue.threads(), work);
         let mut counts = parts.into_iter().reduce(PartialCounts::merge).unwrap_or_default();
         let mut seams = std::mem::take(&mut counts.seams);
@@ -70,14 +73,13 @@ impl Recording {
     fn count_jobs(
         &self,
         jobs: &[Job<'_>],
-        queue: &JobQueue,
-        thread: usize,
+        indices: impl Iterator<Item = usize>,
+        mut cache: Cache,
         wants_cycles: bool,
     ) -> PartialCounts {
         let mut counts = PartialCounts::default();
-        let mut cache = Cache::for_one_of(queue.threads());
         cache.defer_counts();
-        while let Some(index) = queue.next(thread) {
+        for index in indices {
             let mut running = RunningJob::new(self, jobs[index]);
             if wants_cycles {
                 let mut counter = CycleCounter::new(&mut counts.tally, self.selection());

@@ -1,6 +1,6 @@
 //! The plain loop over a recording.
 
-use unspool_flow::{Block, Delivery, Event, Gap, Item, Sink, Thread, Time};
+use unspool_flow::{Block, Cache, Delivery, Event, Gap, Item, Sink, Thread, Time};
 use unspool_input::Stream;
 
 use super::listing::Listing;
@@ -49,7 +49,7 @@ impl Recording {
         Entries {
             merge: Merge::new(&pool),
             pool,
-            worker: Worker::new(Collector::default()),
+            worker: Worker::new(Collector::default(), Cache::new()),
             ready: Vec::new(),
         }
     }

@@ -28,13 +28,15 @@ pub(super) fn list_from<L: Listing, E>(
     new_listing: impl Fn() -> L + Sync,
     mut consume: impl FnMut(&[L::Item]) -> Result<(), E>,
 ) -> Result<Summary, E> {
-    let mut worker = Worker::new(new_listing());
+    let mut worker = Worker::new(new_listing(), pool.caches.cache());
     let mut merge = Merge::new(pool);
     std::thread::scope(|scope| {
         // Also on a panic, so that the helpers do not wait for ever.
         let closer = pool.closer();
         let spawn = |_| {
-            std::thread::Builder::new().spawn_scoped(scope, || pool.help(Worker::new(new_listing()))).ok()
+            std::thread::Builder::new()
+                .spawn_scoped(scope, || pool.help(Worker::new(new_listing(), pool.caches.cache())))
+                .ok()
         };
         let helpers: Vec<_> = (1..pool.threads).filter_map(spawn).collect();
         let mut result = Ok(());

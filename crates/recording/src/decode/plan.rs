@@ -88,7 +88,11 @@ impl Recording {
 
     /// The jobs that a selection may match, stream by stream. The cuts between them depend on the trace alone.
     pub fn jobs(&self, selection: &Selection) -> Vec<Job<'_>> {
-        self.cut_into_jobs(selection, self.job_bytes, |_| true)
+        let jobs = self.cut_into_jobs(selection, self.job_bytes, |_| true);
+        // Looking for the cuts has brought most of the trace into memory.
+        let firsts = jobs.iter().filter(|job| job.start == job.fragment.offsets().start);
+        firsts.for_each(|job| job.fragment.release(job.fragment.offsets()));
+        jobs
     }
 
     /// `keeps` says whether to cut at so many times `job_bytes` before the end of a fragment.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use unspool_base::{Prefetcher, Producer};
+use unspool_flow::CacheGroup;
 
 use super::listing::Listing;
 use super::plan::Job;
@@ -16,6 +17,7 @@ pub(super) struct Pool<'a, T> {
     /// With the time that each cannot precede, in order of that.
     pub(super) jobs: Vec<(u64, Job<'a>)>,
     pub(super) threads: usize,
+    pub(super) caches: CacheGroup,
     /// How many have jobs.
     streams: usize,
     prefetcher: Prefetcher<Box<RunningJob<'a>>, Output<T>>,
@@ -43,7 +45,14 @@ impl<'a, T> Pool<'a, T> {
     pub(super) fn with_jobs(recording: &'a Recording, jobs: Vec<(u64, Job<'a>)>) -> Self {
         let streams = jobs.iter().map(|(_, job)| job.stream.index()).collect::<BTreeSet<_>>().len();
         let threads = recording.thread_count(jobs.iter().map(|(_, job)| job));
-        Pool { recording, prefetcher: Prefetcher::new(jobs.len(), threads), jobs, threads, streams }
+        Pool {
+            recording,
+            prefetcher: Prefetcher::new(jobs.len(), threads),
+            jobs,
+            threads,
+            caches: CacheGroup::new(threads),
+            streams,
+        }
     }
 
     /// The next output of a job in exchange for a used one, or `None` after its last. The reader works meanwhile.

@@ -39,8 +39,8 @@ pub(super) struct Worker<L> {
 }
 
 impl<L: Listing> Worker<L> {
-    pub(super) fn new(listing: L) -> Self {
-        Worker { listing, summary: PartialSummary::default(), cache: Cache::new() }
+    pub(super) fn new(listing: L, cache: Cache) -> Self {
+        Worker { listing, summary: PartialSummary::default(), cache }
     }
 
     /// Refills `output` from `running`, and returns whether that is finished. So many `streams` are being listed.

@@ -17,7 +17,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use unspool_base::{JobQueue, Warning, WarningKind, on_threads};
-use unspool_flow::Thread;
+use unspool_flow::{CacheGroup, Thread};
 use unspool_input::ThreadSource;
 use unspool_recording::{Job, Recording, Selection, Summary, TimeUnit};
 use unspool_sideband::NoticeKind;
@@ -47,6 +47,7 @@ pub(crate) struct Index<'a> {
     timing: TimeUse,
     pub(super) chains: Chains,
     learnt: Mutex<Vec<Learnt>>,
+    caches: CacheGroup,
     pub(crate) jobs: Vec<Job<'a>>,
     /// Job by job, with where those of each job start.
     pub(super) stays: Vec<Stay>,
@@ -115,6 +116,7 @@ impl<'a> Index<'a> {
             timing,
             chains: Chains::default(),
             learnt: Mutex::default(),
+            caches: CacheGroup::new(recording.thread_count(&jobs)),
             jobs,
             stays: Vec::new(),
             first_stays: Vec::new(),
@@ -150,7 +152,7 @@ impl<'a> Index<'a> {
         let queue = JobQueue::new(self.jobs.len(), self.recording.thread_count(&self.jobs));
         let (size, sketched) = (AtomicUsize::new(0), AtomicUsize::new(0));
         let shares = on_threads(queue.threads(), |thread| {
-            let mut worker = StepWorker::new(self.source(), queue.threads());
+            let mut worker = StepWorker::new(self.source());
             let mut summariser = Summariser::new(self.source(), new_observer());
             let mut share = Vec::new();
             while let Some(number) = queue.next(thread) {
@@ -185,6 +187,7 @@ impl<'a> Index<'a> {
         if sketches.iter().all(Option::is_some) {
             // Nothing will be decoded again, and settling the barriers can use this memory.
             self.learnt = Mutex::default();
+            self.caches = CacheGroup::new(1);
         }
         self.resolve(summaries).then_some(FirstPass { observers, sketches })
     }
@@ -195,6 +198,7 @@ impl<'a> Index<'a> {
             catalog: &self.catalog,
             chains: &self.chains,
             learnt: &self.learnt,
+            caches: &self.caches,
             has_inlined: self.options.inlined,
             timing: self.timing,
         }

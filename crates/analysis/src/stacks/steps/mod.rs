@@ -11,7 +11,7 @@ mod stepper;
 use std::ops::ControlFlow;
 use std::sync::{Mutex, PoisonError};
 
-use unspool_flow::Cache;
+use unspool_flow::{Cache, CacheGroup};
 use unspool_recording::{Job, JobDecoder, Recording, Summary};
 
 pub(super) use self::clock::TimeUse;
@@ -32,6 +32,7 @@ pub(super) struct StepSource<'a> {
     pub(super) catalog: &'a Catalog,
     pub(super) chains: &'a Chains,
     pub(super) learnt: &'a Mutex<Vec<Learnt>>,
+    pub(super) caches: &'a CacheGroup,
     pub(super) has_inlined: bool,
     pub(super) timing: TimeUse,
 }
@@ -68,11 +69,10 @@ pub(super) struct JobSteps<'a> {
 }
 
 impl<'a> StepWorker<'a> {
-    /// One of so many that work at the same time.
-    pub(super) fn new(source: StepSource<'a>, threads: usize) -> StepWorker<'a> {
+    pub(super) fn new(source: StepSource<'a>) -> StepWorker<'a> {
         let learnt = source.learnt.lock().unwrap_or_else(PoisonError::into_inner).pop();
-        let learnt = learnt
-            .unwrap_or_else(|| Learnt { cache: Cache::for_one_of(threads), digests: Digests::default() });
+        let learnt =
+            learnt.unwrap_or_else(|| Learnt { cache: source.caches.cache(), digests: Digests::default() });
         let chains = source.has_inlined.then_some(source.chains);
         let digester = Digester::new(source.recording, source.catalog, chains);
         StepWorker { source, digester, learnt, pieces: Vec::new() }
