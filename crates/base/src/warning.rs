@@ -75,3 +75,5 @@ impl Display for Warning {
         f.write_str(&self.message)
     }
 }
+
+impl std::error::Error for Warning {}
