@@ -50,6 +50,8 @@ pub(crate) fn run(mut args: Arguments, out: &mut Output) -> Result<(), Stop> {
             "--no-tcal" => options.no_calibration = true,
             "--no-wall-clock" => options.no_wall_clock = true,
             "--keep-tcal-on-ovf" => recording.config.options.keep_calibration = true,
+            // Scripts give ptxed the same options, and packets need no code.
+            "--pevent:kcore" => _ = args.value(&argument)?,
             option if option.starts_with('-') => recording.option(option, &mut args)?,
             _ if trace.is_some() => return Err(Stop::Usage("name only one trace".into())),
             file => trace = Some(FilePart::parse(file)),
