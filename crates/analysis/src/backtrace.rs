@@ -47,6 +47,8 @@ pub struct Backtrace {
     pub thread_name: Option<Arc<str>>,
     /// As [`CallEvent::task`](crate::CallEvent::task).
     pub task: Option<usize>,
+    /// The function that the task is named after, as in [`Calls::tasks`](crate::Calls::tasks).
+    pub task_function: Option<Function>,
     /// When the stack last changed.
     pub time: u64,
     /// Innermost first. There are none in a gap, or outside a kernel that is traced alone.
@@ -114,7 +116,7 @@ pub(crate) fn backtrace(index: &Index<'_>, functions: &Functions, stack: &StackA
         let describe = |(depth, frame): (usize, &Frame)| BacktraceFrame {
             function: functions[frame.function].clone(),
             entrance: frame.entrance,
-            address: place.map(|(address, _)| address),
+            address: place.map(|(address, _)| address).filter(|_| index.has_instructions),
             file_address: location.and_then(|location| location.file_address()?.checked_add(back)),
             // The inlined calls at a return address can differ from those at its call.
             source: if depth == 0 || lines.len() == group.len() {
@@ -133,6 +135,7 @@ pub(crate) fn backtrace(index: &Index<'_>, functions: &Functions, stack: &StackA
         thread: owner.thread,
         thread_name: owner.name.clone(),
         task: stack.task,
+        task_function: stack.task.map(|task| functions[index.task_functions[task - 1]].clone()),
         time: stack.time,
         frames,
     }

@@ -9,6 +9,7 @@ use unspool_recording::{Location, Recording, Summary, TimeUnit};
 use unspool_symbols::SourceLine;
 
 use crate::block_costs::{BlockCosts, Cost, Rounding};
+use crate::samples::{SLEEP, Samples};
 use crate::stacks::Weight;
 use crate::timing::Timing;
 
@@ -46,7 +47,8 @@ const LIBRARY_PATHS: [&str; 12] = [
 pub struct LineProfile {
     options: LineOptions,
     timing: Timing,
-    costs: HashMap<Place, Cost>,
+    /// With the number of samples.
+    costs: HashMap<Place, (Cost, u64)>,
 }
 
 /// What a [`LineProfile`] holds besides the instructions of each innermost line.
@@ -77,6 +79,8 @@ pub struct LineCost {
     pub instructions: u64,
     /// Those, with their time while traced and their cycles.
     pub own: Weight,
+    /// How many of a DWT's PC samples fell in it. Those of a sleeping core have the module `[sleep]`.
+    pub samples: u64,
 }
 
 impl LineProfile {
@@ -95,16 +99,24 @@ impl LineProfile {
         let costs =
             if self.options.time { BlockCosts::measure(recording) } else { BlockCosts::count(recording) };
         let modules: Vec<Arc<str>> = recording.modules().map(|module| module.name().into()).collect();
+        let place = |code, address| {
+            let location = recording.locate(code, address);
+            let module = location.map(|at| Arc::clone(&modules[at.module().index()])).unwrap_or_default();
+            (module, location.and_then(|at| self.options.line_of(at)).map(|it| (it.file, it.line)))
+        };
         for block in &costs.blocks {
             for (address, cost) in block.instructions() {
-                let location = recording.locate(block.block.code(), address);
-                let module = location.map(|at| Arc::clone(&modules[at.module().index()])).unwrap_or_default();
-                let source = location.and_then(|at| self.options.line_of(at)).map(|it| (it.file, it.line));
-                *self.costs.entry((module, source)).or_default() += cost;
+                self.costs.entry(place(block.block.code(), address)).or_default().0 += cost;
             }
         }
         self.timing.include(costs.time_unit, costs.has_cycles, &costs.summary);
-        costs.summary
+        let mut summary = costs.summary;
+        for (sampled, count) in Samples::count(recording).counts {
+            let place = sampled.map_or((SLEEP.into(), None), |(code, address)| place(code, address));
+            self.costs.entry(place).or_default().1 += count;
+            summary.has_flow = true;
+        }
+        summary
     }
 
     /// What [`Weight::time`] counts, unless time was not asked for or some recording has none.
@@ -117,12 +129,12 @@ impl LineProfile {
         self.timing.has_cycles()
     }
 
-    /// The lines that ran, those with the most time or else instructions first.
+    /// The lines that ran, those with the most time, instructions or else samples first.
     pub fn lines(&self) -> Vec<LineCost> {
         let mut costs: Vec<_> = self.costs.iter().collect();
         costs.sort_unstable_by_key(|&(place, _)| place);
         let mut rounding = Rounding::default();
-        let line = |(place, &cost): (&Place, &Cost)| {
+        let line = |(place, &(cost, samples)): (&Place, &(Cost, u64))| {
             let (module, source) = place.clone();
             let source = source.map(|(file, line)| SourceLine::new(file, line));
             LineCost {
@@ -130,10 +142,11 @@ impl LineProfile {
                 source,
                 instructions: cost.instructions,
                 own: self.timing.usable(rounding.next(cost)),
+                samples,
             }
         };
         let mut lines: Vec<_> = costs.into_iter().map(line).collect();
-        lines.sort_by_key(|line| Reverse((line.own.time, line.instructions)));
+        lines.sort_by_key(|line| Reverse((line.own.time, line.instructions, line.samples)));
         lines
     }
 }

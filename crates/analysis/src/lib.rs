@@ -13,6 +13,7 @@ mod functions;
 mod hot_lines;
 mod place;
 mod profile;
+mod samples;
 mod slowest;
 mod sources;
 mod spread;

@@ -5,6 +5,7 @@ const FLAGS: &[(&str, &str)] = &[
     ("`CodeFile::Elf`", "--elf"),
     ("`CodeFile::Raw`", "--raw"),
     ("`Options::buildid_dir`", "--buildid-dir"),
+    ("`Options::clock`", "--clock"),
     ("`Options::core`", "--core"),
     ("`Options::cpu_model`", "--cpu-model"),
     ("`Options::framing`", "--framing"),

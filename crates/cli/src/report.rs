@@ -58,6 +58,16 @@ pub(crate) fn no_timing() {
     note("the trace has no timing to go by, so calls are weighed in instructions");
 }
 
+pub(crate) fn cycles_need_clock() {
+    note("if this is a raw Arm trace or a snapshot, --clock HZ turns its cycle counts into time");
+}
+
+pub(crate) const NO_LOCAL_TIMESTAMPS: &str = "the exception trace has no local timestamps, so handlers have no durations; set TSENA in ITM_TCR and record again";
+
+pub(crate) fn no_local_timestamps() {
+    note(NO_LOCAL_TIMESTAMPS);
+}
+
 pub(crate) fn missing_sources(texts: &SourceTexts) {
     let missing = texts.missing();
     let files = match missing[..] {
@@ -87,7 +97,7 @@ pub(crate) fn gaps(recording: &Recording, summary: &Summary) {
         let (cause, bytes) = (total.first.cause, DecimalBytes(total.trace_bytes));
         let (detail, remedy) = match module.and_then(|module| module.path().err()) {
             Some(missing) => (missing.cause, missing.remedy),
-            None => (format!("first {}: {cause}", first_place(recording, total)), cause.remedy()),
+            None => (format!("first {}: {cause}", first_place(recording, total)), total.remedy),
         };
         line(format_args!("  {} {}{place}: {bytes} ({share:.1}%); {detail}", total.count, cause.name()));
         if remedies.iter().all(|&(_, given)| given != remedy) {
@@ -124,6 +134,9 @@ pub(crate) fn why_nothing(recording: &Recording, summary: &Summary) -> &'static 
         "the input holds no trace"
     } else if !summary.warnings.is_empty() {
         "see the warning above"
+    } else if !recording.traces_instructions() && summary.events > 0 {
+        "an ITM or STM traces no instructions, and `unspool events` shows what it does hold; `calls` needs exception \
+         trace (EXCTRCENA in DWT_CTRL), and `profile` that or PC samples (PCSAMPLENA)"
     } else if !summary.gaps.is_empty() {
         "see the gaps above"
     } else if selects || summary.trace_bytes == 0 {

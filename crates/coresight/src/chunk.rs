@@ -12,6 +12,7 @@ impl Config {
     /// protocol whose streams cannot be cut.
     pub fn find_chunk(&self, trace: &[u8], offset: u64) -> Option<Chunk> {
         let start = match self.protocol {
+            _ if self.cycles_are_time => None,
             Protocol::Etm4 | Protocol::Ete => etm4::find_host_sync(self, trace),
             Protocol::Etm3 | Protocol::Ptm => etm3::find_chunk(self, trace),
             _ => None,
@@ -21,7 +22,7 @@ impl Config {
 
     /// The first time that a decoder reports from `trace`, if that comes soon.
     pub fn first_ticks(&self, trace: &[u8]) -> Option<u64> {
-        if !self.has_timestamps() {
+        if !self.has_timestamps() || self.cycles_are_time {
             return None;
         }
         let (mut config, mut first) = (self.clone(), FirstTime(None));

@@ -36,6 +36,7 @@ mod packet_loop;
 mod parse;
 mod protocol;
 mod ptm;
+mod remedy;
 pub mod stm;
 mod unsupported;
 mod walker;

@@ -2,7 +2,9 @@
 
 use std::ops::{ControlFlow, Range};
 
-use unspool_flow::{Cache, Chunk, Code, Depth, Field, Isa, Part, Sink, Trace, TracePacket, TraceProtocol};
+use unspool_flow::{
+    Cache, Chunk, Code, Depth, Field, GapCause, Isa, Part, Sink, Trace, TracePacket, TraceProtocol,
+};
 
 use crate::{Config, Decoder, PacketKind, PacketReader, Register};
 
@@ -16,6 +18,7 @@ impl TraceProtocol for Config {
 
     fn decoder(&self, part: Part) -> Box<dyn unspool_flow::Decoder> {
         let mut config = self.clone();
+        config.elapsed = part.elapsed;
         if part.events_only {
             config.depth = Depth::Events;
         }
@@ -32,6 +35,10 @@ impl TraceProtocol for Config {
 
     fn instruction_sets(&self) -> &'static [Isa] {
         if self.protocol.traces_instructions() { &[Isa::A64, Isa::A32, Isa::T32] } else { &[] }
+    }
+
+    fn remedy(&self, cause: GapCause) -> &'static str {
+        crate::remedy::of(self, cause).unwrap_or(cause.remedy())
     }
 
     fn settings(&self) -> Vec<(String, String)> {

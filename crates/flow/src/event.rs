@@ -190,7 +190,8 @@ pub enum EventKind {
         /// Whether the write is marked, as at the end of a message.
         marked: bool,
     },
-    /// A watchpoint and trace unit (DWT) wrote into the trace.
+    /// A watchpoint and trace unit (DWT) wrote into the trace. [`EventKind::dwt`] says what that means. The address is
+    /// that of the instruction which was sampled, or which a watchpoint caught.
     HardwareWrite {
         /// What it reports: 0 counters, 1 an exception, 2 a sample of the PC, 8 to 23 watchpoints.
         source: u8,
@@ -198,6 +199,11 @@ pub enum EventKind {
         value: u32,
         /// Its size in bytes.
         size: u8,
+    },
+    /// An ITM gives the system's clock, in a trace whose time is that of its local timestamps.
+    GlobalTimestamp {
+        /// The reading.
+        ticks: u64,
     },
     /// The instruction at the address read or wrote memory. What was not traced is `None`.
     DataAccess {
@@ -254,6 +260,7 @@ impl EventKind {
             EventKind::Instrumentation { .. } => "instrumentation",
             EventKind::SoftwareWrite { .. } => "software-write",
             EventKind::HardwareWrite { .. } => "hardware-write",
+            EventKind::GlobalTimestamp { .. } => "global-timestamp",
             EventKind::DataAccess { store: Some(true), .. } => "store",
             EventKind::DataAccess { store: Some(false), .. } => "load",
             EventKind::DataAccess { store: None, .. } => "data-access",

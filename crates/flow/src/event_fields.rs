@@ -66,8 +66,11 @@ impl EventKind {
                 .number("bits", Some(bits))
                 .flag("marked", Some(marked)),
             EventKind::HardwareWrite { source, value, size } => {
-                fields.number("source", Some(source)).hex("value", Some(value)).number("size", Some(size))
+                fields.number("source", Some(source)).hex("value", Some(value)).number("size", Some(size));
+                self.dwt().into_iter().for_each(|dwt| dwt.for_each_field(&mut fields.0));
+                fields
             }
+            EventKind::GlobalTimestamp { ticks } => fields.number("ticks", Some(ticks)),
             EventKind::DataAccess { location, value, .. } => {
                 fields.hex("location", location).hex("value", value)
             }

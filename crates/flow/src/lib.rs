@@ -7,6 +7,7 @@
 mod block;
 mod chunk;
 mod code;
+mod dwt;
 pub mod engine;
 mod event;
 mod event_fields;
@@ -24,6 +25,7 @@ mod tally;
 pub use block::{Block, Branch};
 pub use chunk::Chunk;
 pub use code::{Code, CodeFn, CodeId, Context, Place, Thread};
+pub use dwt::{Dwt, Watch};
 pub use engine::cache::{Cache, CacheGroup, CacheStatistics};
 pub use engine::taken::{Path, Paths, Stamp};
 pub use event::{ControlFlowCause, Event, EventKind, TransactionStep};

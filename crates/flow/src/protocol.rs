@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::{ControlFlow, Range};
 
-use crate::{Cache, Chunk, Code, Field, Isa, Sink};
+use crate::{Cache, Chunk, Code, Field, GapCause, Isa, Sink};
 
 /// A trace protocol, with the settings of one trace unit.
 ///
@@ -38,6 +38,11 @@ pub trait TraceProtocol: Any + fmt::Debug + Send + Sync {
         false
     }
 
+    /// The likely reason for a gap in such trace, and what to do about it.
+    fn remedy(&self, cause: GapCause) -> &'static str {
+        cause.remedy()
+    }
+
     /// The settings, as names and values for people to read.
     fn settings(&self) -> Vec<(String, String)> {
         Vec::new()
@@ -65,6 +70,8 @@ pub struct Part {
     pub next: Option<Chunk>,
     /// A reading of the trace's clock from near the trace, for a protocol whose timestamps lack their top bits.
     pub reference: Option<u64>,
+    /// The time that the stream has reached before this part, for trace that only counts time from packet to packet.
+    pub elapsed: Option<u64>,
     /// Whether to report only events, and read no code.
     pub events_only: bool,
 }

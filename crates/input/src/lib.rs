@@ -28,6 +28,7 @@ mod protocol;
 mod raw;
 pub mod snapshot;
 mod stream;
+mod timing;
 mod unused;
 
 pub use open::{Input, InputKind};

@@ -48,7 +48,7 @@ pub struct Stream {
     pub(crate) resolution: Resolution,
     pub(crate) traces_kernel: bool,
     pub(crate) is_cpu_wide: bool,
-    fragments: Vec<Fragment>,
+    pub(crate) fragments: Vec<Fragment>,
     size: u64,
 }
 
@@ -90,6 +90,8 @@ pub struct Fragment {
     pub follows_hole: bool,
     /// The trace's clock, soon after the end.
     pub reference: Option<u64>,
+    /// As [`Part::elapsed`](unspool_flow::Part::elapsed).
+    pub elapsed: Option<u64>,
     /// The recording's time at the start or earlier, for trace that has none of its own.
     pub since: u64,
     /// The recording's time at the end, likewise.
@@ -275,6 +277,11 @@ impl Stream {
     /// The kind of Arm core that it traces.
     pub fn arm_core(&self) -> Option<coresight::Core> {
         self.config::<coresight::Config>().map(|config| config.core)
+    }
+
+    /// The address that a comparator of its DWT watches, if that was given.
+    pub fn watched_address(&self, comparator: u8) -> Option<u32> {
+        self.config::<coresight::Config>()?.watched_address(comparator)
     }
 
     /// How many bytes it has.

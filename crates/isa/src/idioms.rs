@@ -122,6 +122,27 @@ impl<R: Fn(u64, &mut [u8])> Idioms<R> {
         }
     }
 
+    /// Whether the A32 or T32 instruction at `address` takes up the stack of another task, as an RTOS does some way
+    /// before it returns to that: `msr psp`, or a load of the stack pointer from outside the frame and the code.
+    pub fn loads_task_stack(&self, address: u64) -> bool {
+        let word = u32::from_le_bytes(self.bytes(address));
+        // R11 or R7 is the frame pointer, R13 the stack pointer and R15 the program counter.
+        let is_elsewhere = |base: u32, frame_pointer| ![frame_pointer, 13, 15].contains(&(base & 15));
+        match self.isa {
+            Isa::A32 => {
+                let is_ldr = word & 0x0c50_f000 == 0x0410_d000 && word & 0x0200_0010 != 0x0200_0010;
+                let is_ldm = word & 0x0e10_2000 == 0x0810_2000;
+                word >> 28 != 15 && (is_ldr || is_ldm) && is_elsewhere(word >> 16, 11)
+            }
+            Isa::T32 => {
+                // SYSm is 9 for PSP and 0x89 for PSP_NS.
+                let is_msr_psp = word & 0xff7f_fff0 == 0x8809_f380;
+                is_msr_psp || word & 0xf000_ff70 == 0xd000_f850 && is_elsewhere(word, 7)
+            }
+            _ => false,
+        }
+    }
+
     /// What the call at `address` stands for, if it is no real one.
     pub fn disguise_of_call(&self, address: u64) -> Option<Disguise> {
         let target = self.target_of_call(address)?;

@@ -112,6 +112,9 @@ impl<'a> RecordingBuilder<'a> {
             None => Streams::default(),
         };
         warnings.append(&mut code_warnings);
+        if perf_data.is_none() {
+            streams.iter_mut().for_each(|stream| stream.settle_time(options.clock));
+        }
         streams.extend(own_streams);
 
         for path in input.iter().filter_map(Input::snapshot).flat_map(|snapshot| &snapshot.missing_dumps) {
@@ -181,6 +184,9 @@ fn unused_options(
         "perf.data files, so map code with `CodeFile::Elf` or `CodeFile::Raw`",
         &finding,
     );
+
+    let has_no_clock = matches!(kind, InputKind::Raw | InputKind::Snapshot);
+    unused.check(has_no_clock, "raw traces and snapshots", &[("Options::clock", options.clock.is_some())]);
 
     let selection = &options.selection;
     let is_arm = streams.iter().any(|stream| stream.arm_core().is_some());

@@ -7,6 +7,7 @@ mod builder;
 mod decode;
 #[cfg(feature = "disassembly")]
 mod disassembly;
+mod dwt;
 mod edges;
 mod notices;
 mod options;
@@ -22,6 +23,7 @@ pub use decode::{
 };
 #[cfg(feature = "disassembly")]
 pub use disassembly::Disassembled;
+pub use dwt::{DwtNames, Handler};
 pub use edges::MergeEdges;
 pub use notices::{EventOrNotice, NoticeEntry};
 pub use options::{CodeFile, Options, Selection};

@@ -1,6 +1,6 @@
 //! What the caller can say about a recording.
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU64, NonZeroUsize};
 use std::ops::{Range, RangeInclusive};
 use std::path::PathBuf;
 
@@ -36,6 +36,8 @@ pub struct Options {
     pub registers: Vec<String>,
     /// The framing of a raw Arm trace, where it cannot be recognised.
     pub framing: Option<Framing>,
+    /// The rate in hertz of the timestamps of a raw trace or a snapshot, or of its cycle counts if it has only those.
+    pub clock: Option<NonZeroU64>,
     /// Where to go on after flow was lost.
     pub resync: Resync,
     /// What to report.

@@ -37,7 +37,7 @@ pub struct Recording {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum TimeUnit {
-    /// Nanoseconds of perf's clock.
+    /// Nanoseconds: of perf's clock, or by [`Options::clock`].
     Nanoseconds,
     /// Ticks of the trace's own clock, whose rate the recording does not give.
     Ticks,

@@ -1,5 +1,7 @@
 //! Conversion between the time stamp counter and perf's nanoseconds.
 
+use std::num::NonZeroU64;
+
 /// The kernel's conversion from the time stamp counter (TSC) to perf's nanoseconds:
 /// `zero + (tsc * mult >> shift)`. See `cap_user_time_zero` in
 /// perf_event_open(2). Results that do not fit in a `u64` saturate.
@@ -20,6 +22,16 @@ impl Clock {
     /// counter started before the kernel. Returns `None` for a multiplier of 0 or a shift above 63.
     pub fn new(shift: u32, mult: u32, zero: u64) -> Option<Clock> {
         (mult != 0 && shift < 64).then_some(Clock { shift, mult, zero: zero as i64, ..Clock::IDENTITY })
+    }
+
+    /// A clock that ticks so many times a second, from 0. Its rate is right to one part in 2^31.
+    pub fn with_frequency(hertz: NonZeroU64) -> Clock {
+        // Rounding up makes a whole number of nanoseconds come out as that.
+        let mult =
+            |shift: u32| u32::try_from((1_000_000_000_u128 << shift).div_ceil(hertz.get().into())).ok();
+        let finest = (0..64).rev().find_map(|shift| Some((shift, mult(shift)?)));
+        let (shift, mult) = finest.expect("a second's nanoseconds fit in 32 bits");
+        Clock { shift, mult, ..Clock::IDENTITY }
     }
 
     /// Adds `time_cycles` and `time_mask`, which extend a counter of fewer than 64 bits.

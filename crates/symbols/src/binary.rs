@@ -10,6 +10,7 @@ use unspool_base::Bytes;
 use crate::build_id::BuildId;
 use crate::dwarf::Dwarf;
 use crate::elf::{Header, Machine, Segment};
+use crate::firmware::{Data, Variable};
 use crate::kcore::Kcore;
 use crate::missing::Missing;
 use crate::problem::Attempt;
@@ -67,6 +68,10 @@ pub(crate) trait Description: Send + Sync {
     fn address_of(&self, position: u64) -> Option<u64>;
 
     fn position_of(&self, address: u64) -> Option<u64>;
+
+    fn data(&self) -> Data {
+        Data::default()
+    }
 
     fn line_rows(&self) -> LineRows<'_> {
         Box::new(std::iter::empty())
@@ -169,6 +174,7 @@ pub struct Binary {
     header: Option<Header>,
     description: Option<Box<dyn Description>>,
     symbols: OnceLock<SymbolTable>,
+    data: OnceLock<Data>,
     pub(crate) refused: Vec<Attempt>,
     pub(crate) is_verified: bool,
     pub(crate) has_patch_sites: bool,
@@ -191,6 +197,7 @@ impl Binary {
             header: None,
             description: None,
             symbols: OnceLock::new(),
+            data: OnceLock::new(),
             refused: Vec::new(),
             is_verified: true,
             has_patch_sites: false,
@@ -218,6 +225,20 @@ impl Binary {
 
     pub(crate) fn new_table(&self) -> SymbolTable {
         self.description.as_ref().map(|it| it.symbols()).unwrap_or_default()
+    }
+
+    /// The variables in an ELF file's symbol table, by address.
+    pub fn variables(&self) -> &[Variable] {
+        &self.data().variables
+    }
+
+    /// The address of each exception's handler, by number, if this is M-profile firmware with one vector table.
+    pub fn vector_table(&self) -> &[Option<u64>] {
+        &self.data().vectors
+    }
+
+    fn data(&self) -> &Data {
+        self.data.get_or_init(|| self.description.as_ref().map(|it| it.data()).unwrap_or_default())
     }
 
     /// The innermost source line. The first call reads all line tables.

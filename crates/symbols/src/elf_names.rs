@@ -9,6 +9,7 @@ use crate::compressed;
 use crate::debug_file::DebugInfo;
 use crate::dwarf::Dwarf;
 use crate::elf::{ElfSymbol, Machine, Section, Segment, Tables};
+use crate::firmware::Data;
 use crate::plt;
 use crate::table::SymbolTable;
 
@@ -48,6 +49,10 @@ impl Description for LinkedElf {
         let mut table = SymbolTable::linked(symbols);
         table.omission = table.omission.or(own.omission).or(separate.omission);
         table
+    }
+
+    fn data(&self) -> Data {
+        Data::read(&Tables::parse(self.debug.own_bytes()), self.machine)
     }
 
     fn loaded_dwarf(&self) -> Option<&Dwarf> {

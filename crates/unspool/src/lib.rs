@@ -53,7 +53,7 @@ pub use unspool_recording::{
     CodeFile, Counts, Entries, Entry, GapTotal, Job, JobDecoder, Listing, Location, Module, NotFound,
     Options, Order, PacketEntry, Recording, RecordingBuilder, Selection, Summary, Symbol, TimeUnit,
 };
-pub use unspool_recording::{Cycles, EventOrNotice, MergeEdges, NoticeEntry, Totals};
+pub use unspool_recording::{Cycles, DwtNames, EventOrNotice, Handler, MergeEdges, NoticeEntry, Totals};
 pub use unspool_sideband as sideband;
 pub use unspool_symbols as symbols;
 #[doc(no_inline)]

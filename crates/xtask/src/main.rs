@@ -1,5 +1,6 @@
 //! The project's chores, one to a module: `cargo xtask CHORE`.
 
+mod cortex_m;
 mod libipt;
 
 use std::env;
@@ -11,11 +12,13 @@ use anyhow::{Context, Result, bail, ensure};
 const USAGE: &str = "\
 Usage: cargo xtask CHORE
 
-  libipt   lay out libipt and libipt-sb, with headers and pkg-config files, in target/libipt";
+  cortex-m   make the files of samples/cortex-m anew, with arm-none-eabi-gcc and qemu-system-arm
+  libipt     lay out libipt and libipt-sb, with headers and pkg-config files, in target/libipt";
 
 fn main() -> Result<()> {
     let args: Vec<String> = env::args().skip(1).collect();
     match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["cortex-m"] => cortex_m::make(),
         ["libipt"] => libipt::lay_out(),
         _ => bail!(USAGE),
     }

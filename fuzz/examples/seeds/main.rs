@@ -47,6 +47,11 @@ fn main() -> io::Result<()> {
     for (protocol, trace) in [(Protocol::Itm, arm::ITM), (Protocol::Stm, arm::STM)] {
         write(protocol.name(), &join(&[&coresight::settings(0, &Config::new(protocol)), &[], trace]))?;
     }
+    let sample =
+        |name| fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("../samples/cortex-m").join(name));
+    let (firmware, swo) = (sample("firmware.elf")?, sample("swo.bin")?);
+    write("dwt", &join(&[&[], &firmware, &swo[..700], &swo[1500..1800]]))?;
+    write("dwt", &join(&[&[], &[], &swo[..200]]))?;
     recordings::perf_data().iter().try_for_each(|input| write("perf_data", input))?;
     recordings::programs()?.iter().try_for_each(|input| write("elf", input))?;
     write("jitdump", &recordings::jit())?;

@@ -91,6 +91,17 @@ impl<'a> Calls<'a> {
         self.index.has_cycles
     }
 
+    /// Whether the trace tells of instructions. If not, the frames are the handlers of a DWT's exception trace.
+    pub fn has_instructions(&self) -> bool {
+        self.index.has_instructions
+    }
+
+    /// The function that each [`CallEvent::task`] is named after, from task 1 on: its entry function, or the outermost
+    /// that the trace shows.
+    pub fn tasks(&self) -> impl ExactSizeIterator<Item = &Function> {
+        self.index.task_functions.iter().map(|&id| &self.functions[id])
+    }
+
     /// The functions that those processes ran, in an order that differs from run to run.
     pub fn functions(&self) -> &[Function] {
         self.functions.as_slice()

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use unspool_flow::CodeId;
+use unspool_flow::{CodeId, Dwt};
 use unspool_recording::{Location, Module, Recording};
 use unspool_symbols::{Binary, Symbol, demangle};
 
@@ -57,6 +57,21 @@ impl<'a> Namer<'a> {
         let name =
             format!("{}+{:#x}", module.short_name(), location.file_address().unwrap_or(location.position()));
         Site { function: self.catalog.id(&name, module.name()), ..site }
+    }
+
+    /// The handler of an M-profile exception, or with 0 Thread mode. The runs of different exceptions are kept apart.
+    pub(crate) fn handler(&mut self, code: CodeId, number: u16) -> Site {
+        let name = if number == 0 { "[thread mode]".into() } else { Dwt::exception_name(number) };
+        let handler = self.recording.handler(number);
+        let location = handler.and_then(|handler| self.recording.locate(code, handler.address));
+        let function = match (handler, location, location.and_then(|location| location.symbol())) {
+            (Some(handler), _, Some(_)) if !handler.is_shared => self.site(code, handler.address).function,
+            (_, Some(location), Some(symbol)) => {
+                self.catalog.id(&format!("{} [{name}]", symbol.name), location.module().name())
+            }
+            _ => self.catalog.id(&name, ""),
+        };
+        site(function, Position::Entry, Role::Plain)
     }
 
     /// The inlined calls that hold the instruction at `address`, outermost first.

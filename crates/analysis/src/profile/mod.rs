@@ -6,11 +6,13 @@ mod sums;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use unspool_recording::{Recording, Summary, TimeUnit};
 
 use self::counter::Counter;
 use self::sums::{ModuleSum, Sums};
-use crate::functions::{Catalog, Function};
+use crate::functions::{Catalog, Function, FunctionId, Functions, Namer};
+use crate::samples::{SLEEP, Samples};
 use crate::spread::Spread;
 use crate::stacks::{Index, SKETCH_BYTES, StackOptions, Weight};
 use crate::timing::Timing;
@@ -37,6 +39,8 @@ pub struct Profile {
     catalog: Arc<Catalog>,
     timing: Timing,
     sums: Sums,
+    samples: HashMap<FunctionId, u64>,
+    has_instructions: bool,
 }
 
 /// A function's part of a [`Profile`].
@@ -56,6 +60,8 @@ pub struct FunctionCost {
     /// Of the calls seen from start to end: their time if the profile has a [unit](Profile::time_unit) for that, and
     /// otherwise their instructions.
     pub durations: Option<Spread>,
+    /// How many of a DWT's PC samples fell in it.
+    pub samples: u64,
 }
 
 /// A module's part of a [`Profile`].
@@ -70,12 +76,21 @@ pub struct ModuleCost {
     pub untraced_time: u64,
     /// What ran while any of its functions was on the stack.
     pub total: Weight,
+    /// As [`FunctionCost::samples`].
+    pub samples: u64,
 }
 
 impl Profile {
     /// A profile of nothing.
     pub fn new(options: StackOptions) -> Profile {
-        Profile { options, catalog: Arc::default(), timing: Timing::default(), sums: Sums::default() }
+        Profile {
+            options,
+            catalog: Arc::default(),
+            timing: Timing::default(),
+            sums: Sums::default(),
+            samples: HashMap::default(),
+            has_instructions: false,
+        }
     }
 
     /// Decodes the selected trace, and adds its costs.
@@ -85,7 +100,7 @@ impl Profile {
 
     fn add_within(&mut self, recording: &Recording, room: usize) -> Summary {
         let new_counter = || Counter::new(&self.catalog);
-        let (index, counters, summary) = if self.options.inlined {
+        let (index, counters, mut summary) = if self.options.inlined {
             let index = Index::new(recording, &self.catalog, self.options);
             let (counters, summary) = index.replay_whole_calls(new_counter);
             (index, counters, summary)
@@ -96,7 +111,40 @@ impl Profile {
             self.sums.merge(&self.catalog, counter.sums);
         }
         self.timing.add(&index, &summary);
+        self.has_instructions |= index.has_instructions && summary.has_flow;
+
+        let samples = Samples::count(recording);
+        self.add_samples(recording, &samples);
+        summary.has_flow |= !samples.counts.is_empty();
+        if index.has_instructions {
+            summary.merge(samples.summary);
+        }
         summary
+    }
+
+    fn add_samples(&mut self, recording: &Recording, samples: &Samples) {
+        let mut namer = Namer::new(recording, &self.catalog);
+        for (&place, count) in &samples.counts {
+            let id = match place {
+                Some((code, address)) => {
+                    let inlined =
+                        self.options.inlined.then(|| namer.inlined_at(code, address).pop()).flatten();
+                    inlined.map_or_else(|| namer.site(code, address).function, |call| call.function)
+                }
+                None => self.catalog.id(SLEEP, ""),
+            };
+            *self.samples.entry(id).or_default() += count;
+        }
+    }
+
+    /// Whether [`Weight::instructions`] counts anything. If not, the profile is of PC samples and exception trace.
+    pub fn has_instructions(&self) -> bool {
+        self.has_instructions
+    }
+
+    /// How many PC samples there are.
+    pub fn samples(&self) -> u64 {
+        self.samples.values().sum()
     }
 
     /// Whether [`Weight::cycles`] counts anything: time was asked for, and every recording counts cycles.
@@ -109,9 +157,10 @@ impl Profile {
         self.timing.unit()
     }
 
-    /// The functions that were on any stack, those with the most time or else instructions of their own first.
+    /// The functions that were on any stack or sampled, those with the most time, instructions or else samples of their
+    /// own first.
     pub fn functions(&self) -> Vec<FunctionCost> {
-        let mut costs = Vec::new();
+        let (mut costs, mut samples) = (Vec::new(), self.samples.clone());
         for (id, sum) in self.sums.functions() {
             costs.push(FunctionCost {
                 function: self.sums.names[id].clone(),
@@ -120,9 +169,18 @@ impl Profile {
                 total: self.timing.usable(sum.presence.total),
                 calls: sum.calls,
                 durations: if self.time_unit().is_some() { &sum.times } else { &sum.instructions }.spread(),
+                samples: samples.remove(&id).unwrap_or(0),
             });
         }
-        costs.sort_by(|a, b| (rank(a.own), &a.function).cmp(&(rank(b.own), &b.function)));
+        let mut names = Functions::default();
+        costs.extend(samples.into_iter().map(|(id, samples)| {
+            let function = names.get(&self.catalog, id).clone();
+            let (own, total) = Default::default();
+            FunctionCost { function, own, untraced_time: 0, total, calls: 0, durations: None, samples }
+        }));
+        costs.sort_by(|a, b| {
+            (rank(a.own, a.samples), &a.function).cmp(&(rank(b.own, b.samples), &b.function))
+        });
         costs
     }
 
@@ -133,6 +191,7 @@ impl Profile {
             own: Weight::default(),
             untraced_time: 0,
             total: self.timing.usable(presence.total),
+            samples: 0,
         };
         let mut costs: Vec<_> = self.sums.modules.iter().map(without_own).collect();
         for (_, function) in self.sums.functions() {
@@ -141,13 +200,24 @@ impl Profile {
             cost.untraced_time =
                 cost.untraced_time.saturating_add(self.time_unit().map_or(0, |_| function.untraced_time));
         }
-        costs.sort_by(|a, b| (rank(a.own), &a.module).cmp(&(rank(b.own), &b.module)));
+        let mut names = Functions::default();
+        for (&id, &samples) in &self.samples {
+            let function = names.get(&self.catalog, id);
+            match costs.iter_mut().find(|cost| cost.module == function.module) {
+                Some(cost) => cost.samples += samples,
+                None => {
+                    let (module, (own, total)) = (Arc::clone(&function.module), Default::default());
+                    costs.push(ModuleCost { module, own, untraced_time: 0, total, samples });
+                }
+            }
+        }
+        costs.sort_by(|a, b| (rank(a.own, a.samples), &a.module).cmp(&(rank(b.own, b.samples), &b.module)));
         costs
     }
 }
 
-fn rank(weight: Weight) -> impl Ord {
-    Reverse((weight.time, weight.instructions))
+fn rank(weight: Weight, samples: u64) -> impl Ord {
+    Reverse((weight.time, weight.instructions, samples))
 }
 
 #[cfg(test)]

@@ -20,6 +20,10 @@ mod steps;
 mod track;
 mod weight;
 
+use unspool_flow::Isa;
+use unspool_input::Stream;
+use unspool_recording::Recording;
+
 pub use frame::{Ending, Entrance, Untraced};
 pub(crate) use frame::{Frame, NodeId, Origin};
 pub(crate) use index::Index;
@@ -36,4 +40,10 @@ pub struct StackOptions {
     pub inlined: bool,
     /// Time and cycles, where the trace has any.
     pub time: bool,
+}
+
+/// Whether it is Arm trace with no sideband, so that only flow can tell what switches stacks.
+fn is_firmware(recording: &Recording) -> bool {
+    let has_t32 = |stream: &Stream| stream.trace_protocol().instruction_sets().contains(&Isa::T32);
+    recording.timeline().threads().next().is_none() && recording.streams().iter().any(has_t32)
 }

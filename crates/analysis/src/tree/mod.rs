@@ -69,11 +69,13 @@ impl CallTree {
         }
     }
 
-    /// Decodes the selected trace, and adds its stacks.
+    /// Decodes the selected trace, and adds its stacks. Those of exception trace have only time, so they always get that.
     pub fn add(&mut self, recording: &Recording) -> Summary {
-        let new_builder = || Builder::new(&self.catalog, self.options.time, self.trie.truncated);
+        let options =
+            StackOptions { time: self.options.time || !recording.traces_instructions(), ..self.options };
+        let new_builder = || Builder::new(&self.catalog, options.time, self.trie.truncated);
         let (index, builders, mut summary) =
-            Index::observe(recording, &self.catalog, self.options, SKETCH_BYTES, new_builder);
+            Index::observe(recording, &self.catalog, options, SKETCH_BYTES, new_builder);
         self.functions.update(&self.catalog);
         self.names = crate::distinct_names(self.functions.as_slice());
         let mut tries = builders.into_iter().map(|builder| builder.trie).filter(|trie| trie.nodes.len() > 1);

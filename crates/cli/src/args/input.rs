@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::iter::StepBy;
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU64, NonZeroUsize};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
@@ -91,6 +91,9 @@ pub(crate) struct Reading {
     /// An address filter that the Intel PT trace was recorded with
     #[arg(long, value_name = "FIRST-LAST", value_parser = values::address_range, help_heading = RAW)]
     traced_range: Vec<RangeInclusive<u64>>,
+    /// The rate of the trace's timestamps or cycle counts, such as 72MHz, for times in nanoseconds
+    #[arg(long, value_name = "HZ", value_parser = values::frequency, help_heading = RAW)]
+    clock: Option<NonZeroU64>,
     /// The Arm core, such as cortex-m7, for the usual values of its trace registers
     #[arg(long, value_name = "NAME", help_heading = RAW)]
     core: Option<String>,
@@ -135,6 +138,7 @@ impl Reading {
         options.protocol = input.protocol;
         options.cpu_model = input.cpu_model;
         options.traced_ranges = input.traced_range;
+        options.clock = input.clock;
         options.core = input.core;
         options.registers = input.reg;
         options.framing = input.framing.map(|framing| match framing {

@@ -25,6 +25,8 @@ pub(crate) enum SortKey {
     Cycles,
     /// Instructions per cycle, the lowest first
     Ipc,
+    /// The number of PC samples
+    Samples,
     /// The number of calls
     Calls,
     /// The median call
@@ -41,13 +43,14 @@ impl SortKey {
     /// The JSON fields that can hold it, from the best.
     fn fields(self) -> &'static [&'static str] {
         match self {
-            SortKey::Own => &["self_time", "self_instructions"],
+            SortKey::Own => &["self_time", "self_instructions", "samples"],
             SortKey::Total => &["total_time", "total_instructions"],
             SortKey::Untraced => &["untraced_time"],
             SortKey::SelfInsns => &["self_instructions"],
             SortKey::TotalInsns => &["total_instructions"],
             SortKey::Cycles => &["self_cycles"],
             SortKey::Ipc => &["ipc"],
+            SortKey::Samples => &["samples"],
             SortKey::Calls => &["calls"],
             SortKey::Median => &["median"],
             SortKey::P99 => &["p99"],

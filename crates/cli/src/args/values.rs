@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::iter::StepBy;
+use std::num::NonZeroU64;
 use std::ops::{Range, RangeInclusive};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -106,6 +107,17 @@ fn billionths(text: &str) -> Result<u128, String> {
         }
         _ => Err(format!("{text:?} is no time; write it as listings print it, such as 12.000345")),
     }
+}
+
+/// Hertz, with or without a unit.
+pub(super) fn frequency(text: &str) -> Result<NonZeroU64, String> {
+    let text = text.trim().to_ascii_lowercase();
+    let text = text.strip_suffix("hz").unwrap_or(&text);
+    let hertz =
+        [("", 1), ("k", 1000), ("m", 1_000_000), ("g", BILLION)].iter().find_map(|(prefix, scale)| {
+            NonZeroU64::new((billionths(text.strip_suffix(prefix)?).ok()? * scale / BILLION).try_into().ok()?)
+        });
+    hertz.ok_or("write a rate of 1 Hz or more, such as 72000000 or 72MHz".into())
 }
 
 /// A length of time with its unit, as listings print it.

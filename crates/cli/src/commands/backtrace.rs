@@ -74,8 +74,8 @@ fn write_text(
     if let Some(thread) = backtrace.thread {
         write!(heading, " {}/{}", thread.pid, thread.tid)?;
     }
-    if let Some(task) = backtrace.task {
-        write!(heading, " task {task}")?;
+    if let Some((task, function)) = backtrace.task.zip(backtrace.task_function.as_ref()) {
+        write!(heading, " task {task} {}", names.of(&function.name))?;
     }
     if let Some(unit) = unit {
         heading.extend(b", since ");
@@ -97,6 +97,7 @@ fn object(backtrace: &Backtrace, unit: Option<TimeUnit>) -> Value {
         "comm": backtrace.thread.and(name),
         "stream": if backtrace.thread.is_none() { name } else { None },
         "task": backtrace.task,
+        "task_name": backtrace.task_function.as_ref().map(|function| &*function.name),
         "time": unit.map(|_| backtrace.time),
         "frames": stack::json(&backtrace.frames),
     })

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use unspool::flow::Value;
-use unspool::{Entry, EventOrNotice, Item, NoticeEntry};
+use unspool::{DwtNames, Entry, EventOrNotice, Item, NoticeEntry};
 
 use crate::args::Input;
 use crate::session::Session;
@@ -30,12 +30,15 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let session = Session::open(&args.input)?;
     let names = Names::new(&session.recording, args.source);
     let mut origin = Origin::new(&session.recording, args.format);
+    let mut dwt = DwtNames::new(&session.recording);
     let mut line = Vec::new();
     let summary = session.print_while_decoding(|out| {
         session.recording.for_each_event_and_notice(|next| {
             line.clear();
             match next {
-                EventOrNotice::Event(entry) => write_event(&mut line, &mut origin, args.format, names, entry),
+                EventOrNotice::Event(entry) => {
+                    write_event(&mut line, &mut origin, args.format, names, &mut dwt, entry)
+                }
                 EventOrNotice::Notice(entry) => write_notice(&mut line, &mut origin, args.format, &entry),
             }
             out.write_all(&line)
@@ -46,8 +49,16 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     session.end(&summary, has_trace)
 }
 
-fn write_event(line: &mut Vec<u8>, origin: &mut Origin<'_>, syntax: Syntax, names: Names<'_>, entry: &Entry) {
-    origin.set_stream(&names.recording.streams()[entry.stream]);
+fn write_event(
+    line: &mut Vec<u8>,
+    origin: &mut Origin<'_>,
+    syntax: Syntax,
+    names: Names<'_>,
+    dwt: &mut DwtNames<'_>,
+    entry: &Entry,
+) {
+    let stream = &names.recording.streams()[entry.stream];
+    origin.set_stream(stream);
     origin.set_thread(entry.thread);
     origin.set_time(entry.time);
     line.extend(origin.text());
@@ -60,6 +71,7 @@ fn write_event(line: &mut Vec<u8>, origin: &mut Origin<'_>, syntax: Syntax, name
                 record.value(name, value);
                 names.file_address(record, "to_", event.code, to);
             });
+            dwt.for_each_field(stream, event, |name, value| record.value(name, value));
             record.number("offset", Some(event.offset));
             names.fields(record, "address", "", event.code, event.address);
             record.end();

@@ -10,6 +10,7 @@ use unspool::analysis::Weight;
 use super::{duration, rounded};
 
 /// A value under its JSON name. It is left out of the text if it has no heading, and out of JSON if it has no name.
+#[derive(Clone)]
 pub(crate) struct Cell {
     name: &'static str,
     heading: &'static str,
@@ -55,6 +56,10 @@ impl Cell {
             0 => size.shown_as("0"),
             _ => Cell { text: format!("{}{}", if change < 0 { '-' } else { '+' }, size.text), ..size },
         }
+    }
+
+    pub(crate) fn counts_instructions(&self) -> bool {
+        matches!(self.name, "instructions" | "position")
     }
 
     pub(crate) fn shown_as(self, text: &str) -> Cell {

@@ -6,6 +6,7 @@ mod damage;
 mod diff;
 mod docs;
 mod export;
+mod firmware;
 mod harness;
 mod info;
 mod inputs;

@@ -128,6 +128,10 @@ pub struct Config {
     pub hypervisor: Hypervisor,
     /// With a hypervisor: the host's code whose exception return enters a guest, at EL0 too.
     pub guest_entry: Range<u64>,
+    /// Whether time is the sum of the cycle counts, and timestamps are ignored. Such a stream is not cut into chunks.
+    pub cycles_are_time: bool,
+    /// As [`Part::elapsed`](unspool_flow::Part::elapsed).
+    pub(crate) elapsed: Option<u64>,
     registers: [u32; Register::ALL.len()],
 }
 
@@ -148,6 +152,8 @@ impl Config {
             depth: Depth::default(),
             hypervisor: Hypervisor::None,
             guest_entry: 0..0,
+            cycles_are_time: false,
+            elapsed: None,
             registers,
         }
     }
@@ -209,6 +215,17 @@ impl Config {
     /// Whether the source is set to give timestamps among its instructions.
     pub fn has_timestamps(&self) -> bool {
         self.field(Register::TRCCONFIGR, 11, 1) != 0 || self.field(Register::ETMCR, 28, 1) != 0
+    }
+
+    /// Whether the source is set to count cycles among its instructions.
+    pub fn counts_cycles(&self) -> bool {
+        self.field(Register::TRCCONFIGR, 4, 1) != 0 || self.field(Register::ETMCR, 12, 1) != 0
+    }
+
+    /// The address that a comparator of the DWT watches, if its register is set.
+    pub fn watched_address(&self, comparator: u8) -> Option<u32> {
+        let registers = [Register::DWT_COMP0, Register::DWT_COMP1, Register::DWT_COMP2, Register::DWT_COMP3];
+        Some(self.register(*registers.get(usize::from(comparator))?)).filter(|&address| address != 0)
     }
 
     /// The data stream that an ETMv4 unit makes beside this one, if it traces data addresses or values.

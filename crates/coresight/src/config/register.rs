@@ -7,6 +7,7 @@ macro_rules! registers {
         /// A register of a trace source, under the name that Arm's manuals give it.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
+        #[allow(non_camel_case_types)]
         pub enum Register {
             $($(#[$doc])* $name,)*
         }
@@ -52,6 +53,14 @@ registers! {
     ITMTCR,
     /// STM: the options and the trace ID.
     STMTCSR,
+    /// ITM: the address that comparator 0 of the DWT watches.
+    DWT_COMP0,
+    /// ITM: the address that comparator 1 of the DWT watches.
+    DWT_COMP1,
+    /// ITM: the address that comparator 2 of the DWT watches.
+    DWT_COMP2,
+    /// ITM: the address that comparator 3 of the DWT watches.
+    DWT_COMP3,
 }
 
 impl Register {
@@ -65,6 +74,7 @@ impl Register {
         self.name().starts_with(match protocol {
             Protocol::Etm4 | Protocol::Etm4Data | Protocol::Ete => "TRC",
             Protocol::Etm3 | Protocol::Ptm => "ETM",
+            Protocol::Itm if self.name().starts_with("DWT") => "DWT",
             Protocol::Itm => "ITM",
             Protocol::Stm => "STM",
         })

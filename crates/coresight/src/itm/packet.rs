@@ -1,7 +1,7 @@
 //! The packets of "Debug ITM and DWT Packet Protocol", in the Armv7-M manual (Arm DDI 0403) and that of Armv8-M.
 
 use crate::parse::{Cursor, Fault, Fields, Parsed};
-use unspool_flow::Field;
+use unspool_flow::{Dwt, Field};
 
 /// One packet of an ITM, or of the DWT that sends through it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,7 +85,11 @@ impl Packet {
                 fields.number("port", port).hex("value", value).number("size", size)
             }
             Packet::Hardware { source, value, size } => {
-                fields.number("source", source).hex("value", value).number("size", size)
+                fields.number("source", source).hex("value", value).number("size", size);
+                fields.some(Dwt::new(source, value, size), |fields, dwt| {
+                    dwt.for_each_field(|name, value| _ = fields.add(name, value));
+                    fields
+                })
             }
             Packet::LocalTimestamp { delta, delay } => fields.number("delta", delta).number("delay", delay),
             Packet::GlobalTimestampLow { bits, width, wrapped, clock_changed } => fields

@@ -108,7 +108,7 @@ impl Walker {
             }
             if let Some(cycles) = batches.advance() {
                 let time = &mut self.context.time;
-                time.cycles = time.cycles.wrapping_add(cycles.into());
+                super::count_cycles(time, cycles.into(), self.cycles_are_time);
                 fast.report();
                 fast.workspace.sink.time(*time);
                 if fast.workspace.sink.delivery() != delivery {

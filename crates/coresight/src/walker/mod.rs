@@ -11,7 +11,7 @@ mod tokens;
 
 use unspool_flow::engine::{ContextTracker, GapTracker, ReturnStack, Workspace, pointee};
 use unspool_flow::{
-    Depth, Event, EventKind, Evidence, ExceptionClass, GapCause, Isa, Place, Resync, Security,
+    Depth, Event, EventKind, Evidence, ExceptionClass, GapCause, Isa, Place, Resync, Security, Time,
 };
 
 use crate::Config;
@@ -73,6 +73,8 @@ pub(crate) struct Walker {
     waits_for_sync: bool,
 
     context: ContextTracker,
+    /// As [`Config::cycles_are_time`].
+    pub(crate) cycles_are_time: bool,
     report: Report,
     /// The offset of the next chunk.
     end: Option<u64>,
@@ -83,6 +85,8 @@ impl Walker {
     pub(crate) fn new(config: &Config, rules: Waypoints, range: ChunkRange) -> Walker {
         let mut report = Report::default();
         report.muted = range.start > 0;
+        let mut context = ContextTracker::default();
+        context.time.ticks = config.elapsed;
         Walker {
             offset: range.start,
             rules,
@@ -95,7 +99,8 @@ impl Walker {
             enabled: false,
             gap: GapTracker::default(),
             waits_for_sync: false,
-            context: ContextTracker::default(),
+            context,
+            cycles_are_time: config.cycles_are_time || config.elapsed.is_some(),
             report,
             end: range.end,
             done: false,
@@ -294,6 +299,9 @@ impl Walker {
 
     /// The trace's clock shows `ticks`.
     pub(crate) fn timestamp(&mut self, ticks: u64, workspace: &mut Workspace<'_>) {
+        if self.cycles_are_time {
+            return;
+        }
         self.context.time.ticks = Some(ticks);
         self.report_time(workspace);
         self.locate_if_due(workspace);
@@ -301,8 +309,15 @@ impl Walker {
 
     /// So many cycles have passed.
     pub(crate) fn cycles(&mut self, cycles: u64, workspace: &mut Workspace<'_>) {
-        self.context.time.cycles = self.context.time.cycles.wrapping_add(cycles);
+        count_cycles(&mut self.context.time, cycles, self.cycles_are_time);
         self.report_time(workspace);
+    }
+
+    /// What follows has no time, until the next count of cycles.
+    pub(crate) fn suspend_time(&mut self, workspace: &mut Workspace<'_>) {
+        if workspace.sink.wants_time() {
+            self.report.push(Message::Time(Time::new(None, self.context.time.cycles)), workspace.sink);
+        }
     }
 
     /// Reports an event at the next instruction.
@@ -389,5 +404,13 @@ impl Walker {
             Position::At(pointer) => Some(self.resolve(pointer).0),
             _ => None,
         }
+    }
+}
+
+#[inline(always)]
+fn count_cycles(time: &mut Time, cycles: u64, cycles_are_time: bool) {
+    time.cycles = time.cycles.wrapping_add(cycles);
+    if cycles_are_time {
+        time.ticks = Some(time.ticks.unwrap_or(0).saturating_add(cycles));
     }
 }

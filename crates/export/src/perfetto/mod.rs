@@ -12,7 +12,7 @@ use prost::Message;
 use self::event::{Argument, EventPacket, INSTANT, Label, SLICE_BEGIN, SLICE_END};
 use self::messages::*;
 use unspool_analysis::{
-    Call, CallEvent, CallEventKind, CallFilter, Calls, Ending, Entrance, Moment, distinct_names,
+    Call, CallEvent, CallEventKind, CallFilter, Calls, Ending, Entrance, Function, Moment, distinct_names,
 };
 use unspool_recording::{Summary, TimeUnit};
 
@@ -76,6 +76,8 @@ pub fn write_perfetto(
             ..Default::default()
         },
         function_names: &distinct_names(calls.functions()),
+        tasks: calls.tasks().collect(),
+        has_instructions: calls.has_instructions(),
         has_cycles: calls.has_cycles(),
         marks_left: limits.slices,
         is_described: Vec::new(),
@@ -108,6 +110,9 @@ pub fn write_perfetto(
 struct Writer<'a> {
     report: TimelineReport,
     function_names: &'a [Arc<str>],
+    /// From task 1 on.
+    tasks: Vec<&'a Function>,
+    has_instructions: bool,
     has_cycles: bool,
     marks_left: u64,
     /// By track.
@@ -142,9 +147,10 @@ impl Writer<'_> {
     fn leave(&mut self, event: &CallEvent<'_>, call: &Call<'_>, ending: Ending) {
         let weight = event.now - call.start;
         let cycles = self.has_cycles.then_some(weight.cycles);
+        let instructions = self.has_instructions.then_some(weight.instructions);
         self.report.slices += 1;
         self.begin(SLICE_END, event, event.now, None)
-            .number(Argument::Instructions, Some(weight.instructions))
+            .number(Argument::Instructions, instructions)
             .number(Argument::Cycles, cycles)
             .word(Argument::Ending, (ending != Ending::Return).then(|| ending.name()))
             .end();
@@ -197,7 +203,8 @@ impl Writer<'_> {
         // Each CPU has an idle thread, and all have the id 0.
         match (event.task, event.thread.filter(|thread| thread.tid != 0)) {
             (Some(task), _) => {
-                descriptor.name = Some(format!("{} task {task}", name.as_deref().unwrap_or("trace")))
+                let owner = name.map(|name| name + " ").unwrap_or_default();
+                descriptor.name = Some(format!("{} ({owner}task {task})", self.tasks[task - 1].name));
             }
             (None, Some(thread)) => {
                 if thread.pid == thread.tid {

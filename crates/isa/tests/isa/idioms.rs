@@ -245,3 +245,27 @@ fn every_call_is_seen_from_the_place_after_it() {
         assert_eq!(idioms.may_follow_call(code.len() as u64), is_call, "{text}");
     }
 }
+
+#[test]
+fn loads_of_the_stack_of_a_task() {
+    for (isa, hex, text, expected) in [
+        (Isa::T32, "80 f3 09 88", "msr psp, r0", true),
+        (Isa::T32, "d0 f8 08 d0", "ldr.w sp, [r0, #8]", true),
+        (Isa::T32, "df f8 08 d0", "ldr.w sp, [pc, #8]", false),
+        (Isa::T32, "d0 f8 08 c0", "ldr.w ip, [r0, #8]", false),
+        (Isa::A32, "08 d0 90 e5", "ldr sp, [r0, #8]", true),
+        (Isa::A32, "f0 2f 90 e8", "ldm r0, {r4, r5, r6, r7, r8, sb, sl, fp, sp}", true),
+        (Isa::A32, "08 d0 9f e5", "ldr sp, [pc, #8]", false),
+        (Isa::A32, "08 d0 80 e5", "str sp, [r0, #8]", false),
+        (Isa::A32, "00 a8 1b e9", "ldmdb fp, {fp, sp, pc}", false),
+    ] {
+        // Capstone reads the special registers of the M profile only in a mode of its own.
+        let loads = match text {
+            "msr psp, r0" => {
+                Idioms::new(isa, |_, code: &mut [u8]| code.copy_from_slice(&bytes(hex))).loads_task_stack(0)
+            }
+            _ => program(isa, &[(hex, text)]).loads_task_stack(0),
+        };
+        assert_eq!(loads, expected, "{text}");
+    }
+}

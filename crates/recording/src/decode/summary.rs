@@ -15,7 +15,7 @@ use crate::Recording;
 pub struct Summary {
     /// The bytes of trace that were decoded.
     pub trace_bytes: u64,
-    /// Whether any instruction was.
+    /// Whether any instruction was. For call stacks and profiles, exception trace and PC samples count too.
     pub has_flow: bool,
     /// How many events there were.
     pub events: u64,
@@ -25,7 +25,7 @@ pub struct Summary {
     pub warnings: Vec<Warning>,
 }
 
-/// The gaps with one cause in one module.
+/// The gaps with one cause and remedy in one module.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct GapTotal {
@@ -39,6 +39,8 @@ pub struct GapTotal {
     pub first: Gap,
     /// The [`Stream::index`] of that one.
     pub stream: usize,
+    /// The likely reason on such hardware, and what to do about it.
+    pub remedy: &'static str,
 }
 
 impl Summary {
@@ -67,7 +69,7 @@ pub(super) struct PartialSummary {
     pub(super) trace_bytes: u64,
     pub(super) has_flow: bool,
     pub(super) events: u64,
-    gaps: BTreeMap<(&'static str, Option<usize>), GapTotal>,
+    gaps: BTreeMap<(&'static str, Option<usize>, &'static str), GapTotal>,
 }
 
 impl PartialSummary {
@@ -81,11 +83,12 @@ impl PartialSummary {
             trace_bytes: gap.trace_bytes(),
             first: *gap,
             stream: stream.index(),
+            remedy: stream.trace_protocol().remedy(gap.cause),
         });
     }
 
     fn add(&mut self, more: GapTotal) {
-        let key = (more.first.cause.name(), more.module);
+        let key = (more.first.cause.name(), more.module, more.remedy);
         let total = self.gaps.entry(key).or_insert(GapTotal { count: 0, trace_bytes: 0, ..more });
         total.count += more.count;
         total.trace_bytes += more.trace_bytes;

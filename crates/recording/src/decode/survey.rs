@@ -14,7 +14,7 @@ impl Recording {
     /// Whether the selected trace enters each of [`Recording::modules`], be its code found or missing.
     ///
     /// Of more than 32 MiB of trace, only a sample of that size is decoded. The answer is then `None` for a module
-    /// that the sample does not enter, as it is for a snapshot's missing dump.
+    /// that the sample does not enter, as it is for a snapshot's missing dump, and for trace with no instructions.
     pub fn modules_that_ran(&self) -> Vec<Option<bool>> {
         let jobs = self.plan();
         let size: u64 = jobs.iter().map(Job::size).sum();
@@ -30,8 +30,9 @@ impl Recording {
         cache.flush_counts(&mut tally);
 
         let is_placed = |module: Module<'_>| self.program.has_sideband() || module.path().is_ok();
+        let is_complete = step == 1 && self.traces_instructions();
         let mut ran: Vec<_> =
-            self.modules().map(|it| (step == 1 && is_placed(it)).then_some(false)).collect();
+            self.modules().map(|it| (is_complete && is_placed(it)).then_some(false)).collect();
         let ends =
             tally.blocks().flat_map(|(block, _)| [block.start(), block.last()].map(|it| (block.code(), it)));
         let with_flow = ends.filter_map(|(code, address)| Some(self.locate(code, address)?.module().index()));

@@ -56,6 +56,14 @@ impl Program {
         Ok(())
     }
 
+    /// The ELF files that the caller mapped, each with what was added to its addresses.
+    pub(crate) fn given_files(&self) -> impl Iterator<Item = (&Binary, u64)> {
+        self.given.chunk_by(|a, b| a.module == b.module).filter_map(|regions| {
+            let binary = Module::new(self, regions[0].module).binary()?;
+            Some((binary, regions[0].addresses.start.wrapping_sub(binary.address_of(regions[0].position)?)))
+        })
+    }
+
     /// A part of the binary that is about to be added as a module.
     fn region(&self, address: u64, size: u64, position: u64) -> Region {
         Region { addresses: address..address.saturating_add(size), module: self.modules.len(), position }

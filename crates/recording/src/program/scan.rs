@@ -52,6 +52,7 @@ impl Program {
 pub(crate) fn part_of(fragment: &Fragment) -> Part {
     let mut part = Part::default();
     part.reference = fragment.reference;
+    part.elapsed = fragment.elapsed;
     part
 }
 

@@ -32,14 +32,15 @@ impl Resolver<'_> {
             Transfer::IndirectJump | Transfer::StackJump => {
                 self.indirect_jump(arrival, transfer == Transfer::StackJump, upcoming);
             }
+            Transfer::Return if self.returns_on_task_stack() => self.switch_task(arrival, None, upcoming),
             Transfer::Return => self.return_to(arrival, upcoming),
             Transfer::StackReturn => self.return_on_loaded_stack(arrival, upcoming),
             Transfer::FarReturn if self.innermost_exception().is_none() => {
-                // The trace began in the handler.
                 if self.has_execed(self.thread.stack.began.stamp) {
                     self.end(Ending::Lost, Origin::Start);
                     self.begin(target.site, Origin::Start);
-                } else {
+                } else if !(self.is_firmware && self.return_without_exception(arrival, upcoming)) {
+                    // The trace began in the handler.
                     self.reveal_within_limit(arrival);
                 }
                 self.thread.exception_left = Some(self.track.now.instructions);
@@ -157,6 +158,9 @@ impl Resolver<'_> {
         self.begin_with(&[], Origin::Start);
         self.thread.stack.is_native = is_native;
         self.thread.stack.is_whole = true;
+        if self.is_firmware {
+            self.number_task();
+        }
         self.track.push(Frame::new(site, Link::UNKNOWN, Entrance::Task, self.track.now), &mut self.recorder);
     }
 
@@ -164,6 +168,9 @@ impl Resolver<'_> {
     pub(super) fn switch_to_unknown(&mut self, site: Site, interrupted_at: Option<u64>) {
         self.park(interrupted_at);
         self.begin(site, Origin::Lost);
+        if self.is_firmware {
+            self.number_task();
+        }
     }
 
     fn reveal_within_limit(&mut self, arrival: Arrival) {

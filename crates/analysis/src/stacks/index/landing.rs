@@ -59,6 +59,9 @@ impl Resolver<'_> {
         let expected = pending.expected();
         let is_suspended = matches!(pending, Pending::Suspended(_));
         let is_returning = matches!(pending, Pending::Returning(_));
+        if is_returning && self.thread.stack_loaded.is_some() {
+            return self.switch_task(arrival, expected, upcoming);
+        }
         let is_in_place = site.region == top.region;
         let is_expected = expected.is_some_and(|expected| resumes(expected, address));
         let is_in_kernel = is_kernel(address) && expected.or(top.link.return_to).is_none_or(is_kernel);
@@ -125,10 +128,13 @@ impl Resolver<'_> {
     fn classify_start(&self, arrival: Arrival, pending: Pending, future: &Future) -> Start {
         let Some(expected) = pending.expected() else { return Start::Handler };
         let function = arrival.target.site.function;
+        // Firmware has no signals, so only a return to the interrupted place shows a handler.
+        let may_be_signal = !(self.is_firmware && matches!(pending, Pending::Returning(_)));
         if let Some(first) = future.returns.first() {
+            let is_to_trampoline = may_be_signal && first.target.site.position != Position::Inside;
             return if is_just_past(expected, first.address) {
                 Start::Call(first.address)
-            } else if first.target.site.position != Position::Inside || resumes(expected, first.address) {
+            } else if is_to_trampoline || resumes(expected, first.address) {
                 Start::Handler
             } else {
                 Start::Unrelated
@@ -149,7 +155,14 @@ impl Resolver<'_> {
                 || !is_kernel(next.address)
                     && (site.position == Position::Inside || site.function == function)
         });
-        if is_running || is_interrupted_for_good { Start::Unrelated } else { Start::Handler }
+        if is_running
+            || is_interrupted_for_good
+            || !may_be_signal && arrival.target.site.position == Position::Entry
+        {
+            Start::Unrelated
+        } else {
+            Start::Handler
+        }
     }
 
     /// Whether the sideband says that the thread has started another program between a time and now.

@@ -19,6 +19,8 @@ pub(super) struct Upcoming<'a> {
     /// The thread's later stays, as indices.
     pub(super) later: &'a [usize],
     pub(super) stays: &'a [StaySummary],
+    /// What waits for the first of them.
+    pub(super) pending: Option<Pending>,
 }
 
 /// Flow comes to an address.
@@ -55,6 +57,7 @@ struct Follower {
     may_have_unwound: bool,
     /// Set while flow is lost in the kernel: where user code was left.
     left_user_at: Option<u64>,
+    has_loaded_stack: bool,
 }
 
 impl Upcoming<'_> {
@@ -77,19 +80,26 @@ impl Upcoming<'_> {
     }
 
     pub(super) fn future(self) -> Future {
+        self.future_until_switch(|_| false)
+    }
+
+    /// The same up to where firmware may switch to a task that `is_awaited` at the very place where flow would go on.
+    pub(super) fn future_until_switch(self, is_awaited: impl Fn(u64) -> bool) -> Future {
         let later =
             self.later.iter().map(|&index| (&self.stays[index].barriers[..], &self.stays[index].opened[..]));
-        let mut follower = Follower::default();
+        let mut follower = Follower { pending: self.pending, ..Follower::default() };
         let mut budget = MAX_BARRIERS;
         for (barriers, mut opened) in std::iter::once((self.barriers, self.opened)).chain(later) {
             for barrier in barriers {
                 let (own, rest) = opened.split_at(barrier.opened.into());
                 opened = rest;
                 budget = budget.saturating_sub(1 + own.len() / 16);
-                if budget == 0
-                    || follower.future.returns.len() == MAX_RETURNS
-                    || !follower.follow(barrier, own)
-                {
+                let returns = follower.future.returns.len();
+                if budget == 0 || returns == MAX_RETURNS || !follower.follow(barrier, own) {
+                    return follower.future;
+                }
+                if follower.possible_switch(barrier.step.action).is_some_and(&is_awaited) {
+                    follower.future.returns.truncate(returns);
                     return follower.future;
                 }
             }
@@ -122,6 +132,23 @@ impl Follower {
             self.future.surprise = None;
         }
         self.left_user_at.is_some()
+    }
+
+    /// Where the action just played leads, if a task's stack pointer was loaded before it, so that another task may go on there.
+    fn possible_switch(&mut self, action: Action) -> Option<u64> {
+        match action {
+            Action::LoadStack => self.has_loaded_stack = true,
+            Action::Branch(Transfer::Return | Transfer::FarReturn, _, address)
+            | Action::Land(_, address)
+            | Action::Suspend(_, address)
+                if self.has_loaded_stack =>
+            {
+                self.has_loaded_stack = self.calls.iter().any(|call| call.is_exception);
+                return Some(address);
+            }
+            _ => {}
+        }
+        None
     }
 
     fn wait_for_user(&mut self, expected: u64, action: Action) -> bool {

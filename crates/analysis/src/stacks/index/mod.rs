@@ -11,6 +11,7 @@ mod shortcut;
 mod stack;
 mod summary;
 mod tables;
+mod tasks;
 mod threads;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -30,7 +31,7 @@ use super::frame::{Ending, Frame, NodeId};
 use super::legs::{LegObserver, Nobody, Sketch};
 use super::steps::{Learnt, StepSource, StepWorker, TimeUse, enough_if};
 use super::weight::Moment;
-use crate::functions::Catalog;
+use crate::functions::{Catalog, FunctionId};
 
 /// How many barriers and frames an index may have. Each takes up to 200 bytes.
 const MAX_SIZE: usize = 1 << 24;
@@ -43,7 +44,11 @@ pub(crate) struct Index<'a> {
     /// Whether time was asked for, and passes in the trace. Likewise cycles.
     pub(crate) has_time: bool,
     pub(crate) has_cycles: bool,
+    /// Whether any selected stream traces them. If none does, the stacks are those of exception trace.
+    pub(crate) has_instructions: bool,
     pub(crate) owners: Vec<Owner>,
+    /// The function that each task is named after, from task 1 on.
+    pub(crate) task_functions: Vec<FunctionId>,
     timing: TimeUse,
     pub(super) chains: Chains,
     learnt: Mutex<Vec<Learnt>>,
@@ -96,9 +101,20 @@ impl<'a> Index<'a> {
         new_observer: impl Fn() -> O + Sync,
     ) -> (Index<'a>, FirstPass<O>) {
         let selection = recording.selection();
-        let jobs = recording.jobs(&whole_processes(recording));
+        let has_instructions = recording.traces_instructions();
+        // Beside instruction trace, an ITM adds nothing to the stacks, and has another clock.
+        let jobs_of = |selection: &Selection| {
+            let mut jobs = recording.jobs(selection);
+            jobs.retain(|job| {
+                !has_instructions || !job.stream().trace_protocol().instruction_sets().is_empty()
+            });
+            jobs
+        };
+        let jobs = jobs_of(&whole_processes(recording));
         let timing = match options.time {
             true => TimeUse::Interpolated,
+            // Exception trace leaves out packets by their timestamps, and no option may change a stack.
+            false if !has_instructions => TimeUse::Interpolated,
             false if !stacks_depend_on_time(recording, &jobs) => TimeUse::None,
             false if recording.streams().iter().all(|it| it.trace_protocol().stamps_next_branch()) => {
                 TimeUse::Stamps
@@ -112,7 +128,9 @@ impl<'a> Index<'a> {
             options,
             has_time: false,
             has_cycles: false,
+            has_instructions,
             owners: Vec::new(),
+            task_functions: Vec::new(),
             timing,
             chains: Chains::default(),
             learnt: Mutex::default(),
@@ -130,7 +148,7 @@ impl<'a> Index<'a> {
         }
         let problem =
             format!("the stacks change in over {MAX_SIZE} ways that take the whole recording to follow");
-        let selected = recording.jobs(selection);
+        let selected = jobs_of(selection);
         let is_fewer = selected.len() < std::mem::replace(&mut index.jobs, selected).len();
         if is_fewer && index.build(0, &new_observer).is_some() {
             index.warn(format_args!("{problem}, so callers from outside the selection are unknown"));
@@ -201,6 +219,7 @@ impl<'a> Index<'a> {
             caches: &self.caches,
             has_inlined: self.options.inlined,
             timing: self.timing,
+            has_instructions: self.has_instructions,
         }
     }
 

@@ -22,6 +22,8 @@ pub(super) struct Parked {
     pub(super) checkpoint: u32,
     /// The edit that left it.
     pub(super) edit: usize,
+    /// Whether an exception stopped it, and not a call.
+    is_interrupted: bool,
     keys: Vec<Key>,
 }
 
@@ -71,7 +73,8 @@ impl ParkedStacks {
             keys.push((space, address, kind, ticket));
             self.depths.insert((space, address, kind, ticket), depth);
         }
-        self.stacks.insert(ticket, Parked { ticket, stack, frames, checkpoint, edit, keys });
+        let is_interrupted = interrupted_at.is_some();
+        self.stacks.insert(ticket, Parked { ticket, stack, frames, checkpoint, edit, is_interrupted, keys });
         if self.stacks.len() > MAX_PARKED
             && let Some(&oldest) = self.stacks.keys().next()
         {
@@ -101,12 +104,25 @@ impl ParkedStacks {
         })
     }
 
+    /// Whether an exception stopped a stack, and it would go on elsewhere than there.
+    pub(super) fn would_unwind(&self, resumption: Resumption) -> bool {
+        let parked = &self.stacks[&resumption.ticket];
+        parked.is_interrupted && resumption.depth < parked.frames.len()
+    }
+
     pub(super) fn is_native(&self, ticket: u64) -> bool {
         self.stacks[&ticket].stack.is_native
     }
 
     pub(super) fn frames(&self, ticket: u64) -> &[Frame] {
         &self.stacks[&ticket].frames
+    }
+
+    /// Any stack of an address space that could go on.
+    pub(super) fn take_any(&mut self, space: u64) -> Option<Parked> {
+        let (&(.., ticket), _) =
+            self.depths.range((space, 0, 0, 0)..).next().filter(|(key, _)| key.0 == space)?;
+        Some(self.take(ticket))
     }
 
     pub(super) fn take(&mut self, ticket: u64) -> Parked {

@@ -30,6 +30,8 @@ pub(super) struct ThreadState {
     pub(super) exception_left: Option<u64>,
     /// The stamp at which that exception began.
     pub(super) exception_began: u64,
+    /// How many frames it had when it loaded a task's stack pointer, until it returns to some task.
+    pub(super) stack_loaded: Option<usize>,
     /// The moment of its stack, and its own, at the end of its last stay.
     pub(super) left: Moment,
     pub(super) total: Moment,
@@ -95,6 +97,7 @@ pub(super) struct Resolver<'a> {
     pub(super) thread: ThreadState,
     pub(super) parked: ParkedStacks,
     pub(super) has_sideband: bool,
+    pub(super) is_firmware: bool,
     /// The function that stands for frames past the limit of depth.
     truncated: FunctionId,
     pub(super) has_truncated: bool,
@@ -115,13 +118,14 @@ pub(super) struct Resolver<'a> {
 impl<'a> Resolver<'a> {
     pub(super) fn new(chains: &'a Chains, truncated: FunctionId, has_sideband: bool) -> Resolver<'a> {
         let mut tables = Tables::default();
-        tables.stacks.push(StackInfo { origin: Origin::Start, task: None });
+        tables.stacks.push(StackInfo { origin: Origin::Start, task: None, root: NodeId::NONE });
         Resolver {
             recorder: Recorder { tables, path: Vec::new() },
             track: Track::new(chains),
             thread: ThreadState::default(),
             parked: ParkedStacks::default(),
             has_sideband,
+            is_firmware: false,
             truncated,
             has_truncated: false,
             loaded_frames: 0,
@@ -170,10 +174,12 @@ impl<'a> Resolver<'a> {
             self.reach(barrier, opened, left);
             if let Some((ending, origin)) = interruption.take() {
                 self.end_before_stop(ending, origin);
+                self.end_waiting_tasks(ending);
             }
             self.apply(barrier.step.action, upcoming);
             if rest.is_empty() && upcoming.later.is_empty() {
                 self.end(Ending::End, Origin::Start);
+                self.end_waiting_tasks(Ending::End);
             }
             self.recorder.tables.edits.push(Edit::Done);
         }
@@ -225,8 +231,12 @@ impl<'a> Resolver<'a> {
             Action::Suspend(..) | Action::Handle(_) if pending == Some(Pending::Abort) => {}
             Action::Suspend(target, address) => {
                 if pending.is_some() || self.track.frames.is_empty() {
-                    // What follows is the exception's, and says nothing of this frame.
-                    self.land(target, address, Upcoming { barriers: &[], later: &[], ..upcoming });
+                    // What follows is the exception's, and says nothing of this frame until it returns.
+                    let upcoming = match self.thread.stack_loaded {
+                        Some(_) => Upcoming { pending: Some(Pending::Suspended(address)), ..upcoming },
+                        None => Upcoming { barriers: &[], later: &[], ..upcoming },
+                    };
+                    self.land(target, address, upcoming);
                     self.settle(target);
                 }
                 self.thread.pending = Some(Pending::Suspended(address));
@@ -241,10 +251,17 @@ impl<'a> Resolver<'a> {
                     self.leave_exception();
                 }
             }
+            Action::LoadStack => self.thread.stack_loaded = Some(self.track.frames.len()),
             Action::Disable => self.thread.pending = Some(Pending::after_disable(pending)),
             Action::Abort => self.thread.pending = Some(Pending::Abort),
-            Action::Forget => self.end_before_stop(Ending::Lost, Origin::Lost),
-            Action::Gap { is_in_code, .. } => {
+            Action::Forget => {
+                self.end_before_stop(Ending::Lost, Origin::Lost);
+                self.end_waiting_tasks(Ending::Lost);
+            }
+            Action::Gap { is_in_code, loses_packets, .. } => {
+                if loses_packets {
+                    self.end_waiting_tasks(Ending::Gap);
+                }
                 let mut before = self.thread.before_gap.take();
                 if (1..=SEARCH_DEPTH).contains(&self.track.frames.len()) {
                     let origin = self.recorder.tables.stacks[self.thread.stack.id as usize].origin;
@@ -332,6 +349,7 @@ impl<'a> Resolver<'a> {
         revealed.frame = Some(Frame { node, ..frame });
         revealed.parent = stack.unknown_caller;
         revealed.revealed_at = Some(address);
+        self.recorder.tables.stacks[stack.id as usize].root = node;
         self.recorder.path = vec![stack.unknown_caller, node];
         self.track.frames.push(frame);
     }
@@ -350,7 +368,7 @@ impl<'a> Resolver<'a> {
         let unknown_caller = tables.add_node(None, NodeId::NONE);
         self.thread.stack =
             Stack { id: tables.stacks.len() as u32, began, unknown_caller, ..Stack::default() };
-        tables.stacks.push(StackInfo { origin, task: None });
+        tables.stacks.push(StackInfo { origin, task: None, root: NodeId(tables.nodes.len() as u32) });
         self.thread.before_gap = None;
         self.recorder.path = vec![unknown_caller];
         for frame in frames {
@@ -374,6 +392,7 @@ impl<'a> Resolver<'a> {
         self.recorder.path.clear();
         self.thread.stack = Stack::default();
         self.thread.pending = None;
+        self.thread.stack_loaded = None;
         self.thread.before_gap = None;
         self.thread.next_origin = origin;
     }
@@ -407,6 +426,9 @@ impl<'a> Resolver<'a> {
 
     /// Puts the stack aside. It ends here, unless it is resumed.
     pub(super) fn park(&mut self, interrupted_at: Option<u64>) {
+        if self.track.frames.is_empty() {
+            return;
+        }
         self.end_nodes(Ending::Lost);
         let frames = self.detach();
         let checkpoint = self.checkpoint(Some(Untraced::Parked));
@@ -433,15 +455,12 @@ impl<'a> Resolver<'a> {
         let tables = &mut self.recorder.tables;
         tables.edits[parked.edit] = Edit::Park;
         tables.edits.push(Edit::Load(parked.checkpoint));
-        tables.stacks[parked.stack.id as usize].task.get_or_insert_with(|| {
-            self.task_count += 1;
-            self.task_count
-        });
         let left = tables.checkpoints[parked.checkpoint as usize].left;
         self.earliest_time = self.earliest_time.min(left.stamp);
         self.stack_offset = Offset::new(left, self.in_job);
         self.track.now = self.stack_offset.apply(self.in_job);
         self.thread.stack = parked.stack;
+        self.number_task();
         self.attach(parked.frames);
     }
 

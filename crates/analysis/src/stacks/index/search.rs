@@ -18,6 +18,8 @@ pub(super) enum Journey {
     Jump,
     Return,
     ExceptionReturn,
+    /// By a return of either kind after firmware has loaded a task's stack pointer, so to just where a task waits.
+    Switch,
     /// Through code that was not traced, and that kept to the thread's stack.
     Untraced,
     /// Through anything at all.
@@ -59,9 +61,11 @@ impl Resolver<'_> {
         let journey = if is_branch && self.leave_cleaned_up_frame() { Journey::Jump } else { journey };
         // Flow returns to each of these in turn. It may have come to the first by a return too.
         let mut path = vec![arrival];
-        path.extend(upcoming.future().returns);
-        for count in 0..path.len().min(MAX_INFERRED) {
-            match self.choose(&path[..=count], &path[count + 1..], journey) {
+        let is_awaited = |address| self.is_awaited(address) || interrupted_at == Some(address);
+        path.extend(upcoming.future_until_switch(is_awaited).returns);
+        let most_inferred = if journey == Journey::Switch { 1 } else { MAX_INFERRED };
+        for count in 0..path.len().min(most_inferred) {
+            match self.choose(&path[..=count], &path[count + 1..], journey, interrupted_at) {
                 Choice::None => continue,
                 Choice::Ambiguous => self.switch_to_unknown(arrival.target.site, interrupted_at),
                 Choice::One(candidate) => {
@@ -75,7 +79,12 @@ impl Resolver<'_> {
             }
             return true;
         }
-        journey != Journey::Unknown && self.unwind_by_function(&path, journey)
+        !matches!(journey, Journey::Unknown | Journey::Switch) && self.unwind_by_function(&path, journey)
+    }
+
+    /// Whether the returns before the next possible switch of tasks are those of the running stack.
+    pub(super) fn may_run_on(&self, upcoming: Upcoming<'_>) -> bool {
+        judge(None, 0, &self.track.frames, &upcoming.future_until_switch(|_| true).returns).is_some()
     }
 
     /// If flow comes from an unwinder, ends the function that called it. In a recursion, nothing else tells that
@@ -94,20 +103,31 @@ impl Resolver<'_> {
     }
 
     /// Among the links that return to the last of `inner`, the one beneath which the stack best fits `outer`.
-    fn choose(&self, inner: &[Arrival], outer: &[Arrival], journey: Journey) -> Choice {
+    fn choose(
+        &self,
+        inner: &[Arrival],
+        outer: &[Arrival],
+        journey: Journey,
+        interrupted_at: Option<u64>,
+    ) -> Choice {
         let address = inner[inner.len() - 1].address;
         let mut candidates = Vec::new();
         let native = self.thread.native_ticket;
         let in_native = native.into_iter().flat_map(|ticket| self.parked.one_waiting_at(ticket, address));
         for resumption in self.parked.waiting_at(self.thread.space, address).chain(in_native) {
+            if journey == Journey::Switch && self.parked.would_unwind(resumption) {
+                continue;
+            }
             let frames = &self.parked.frames(resumption.ticket)[..resumption.depth];
             candidates.extend(judge(Some(resumption.ticket), resumption.kind, frames, outer));
         }
         let frames = &self.track.frames;
-        let mut own: Option<Candidate> = None;
+        let is_uninterrupted = journey == Journey::Switch && interrupted_at == Some(address);
+        let mut own = is_uninterrupted.then(|| judge(None, 0, frames, outer)).flatten();
         for (depth, _) in links(frames).filter(|&(depth, link)| depth > 0 && link.returns_to(address)) {
             let may_go_on = match inner {
                 _ if journey == Journey::Unknown => false,
+                _ if journey == Journey::Switch => interrupted_at.is_none(),
                 [_] => true,
                 _ if journey == Journey::Untraced => true,
                 // A jump goes to a frame that is open, or is a tail call. A return leaves its own frame.

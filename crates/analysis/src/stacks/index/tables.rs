@@ -21,8 +21,10 @@ pub(in crate::stacks) struct Node {
 #[derive(Clone, Copy, Debug)]
 pub(in crate::stacks) struct StackInfo {
     pub(in crate::stacks) origin: Origin,
-    /// Its number among the tasks, if it was ever parked and resumed.
+    /// Its number among the tasks, if it was ever parked and resumed, or if firmware switched to it.
     pub(in crate::stacks) task: Option<usize>,
+    /// The outermost of its frames that is known.
+    pub(super) root: NodeId,
 }
 
 /// A stack as it was left, from which play can go on.

@@ -13,6 +13,7 @@ use super::resolver::{MAX_DEPTH, Resolver, StayContext, ThreadState};
 use super::summary::StaySummary;
 use super::{Index, JobSummary, Owner, Stay};
 use crate::stacks::frame::{Ending, Origin, Untraced};
+use crate::stacks::is_firmware;
 use crate::stacks::steps::was_switched_out;
 
 /// How many frames may be loaded in all, at the start of stays and when tasks are resumed.
@@ -36,6 +37,7 @@ impl Index<'_> {
 
         let has_sideband = self.recording.timeline().threads().next().is_some();
         let mut resolver = Resolver::new(&self.chains, self.catalog.id("[truncated]", ""), has_sideband);
+        resolver.is_firmware = self.has_instructions && is_firmware(self.recording);
         for &number in &self.order {
             let Stay { owner, job, is_selected, .. } = self.stays[number];
             let owner = owner as usize;
@@ -56,8 +58,13 @@ impl Index<'_> {
                     context.interruption = Some((Ending::End, Origin::Start));
                 }
             }
-            let upcoming =
-                Upcoming { barriers: &summary.barriers, opened: &summary.opened, later, stays: &summaries };
+            let upcoming = Upcoming {
+                barriers: &summary.barriers,
+                opened: &summary.opened,
+                later,
+                stays: &summaries,
+                pending: None,
+            };
             let stay = &mut self.stays[number];
             stay.edits = resolver.recorder.tables.edits.len() as u32;
             std::mem::swap(&mut resolver.thread, &mut threads[owner]);
@@ -72,6 +79,7 @@ impl Index<'_> {
             summaries[number].opened = Vec::new();
         }
         let has_truncated = resolver.has_truncated;
+        self.task_functions = resolver.task_functions();
         self.tables = resolver.recorder.tables;
         if has_truncated {
             self.warn(format_args!(

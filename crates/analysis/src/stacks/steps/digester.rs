@@ -8,6 +8,7 @@ use super::step::{Action, Inlining, Target, Transfer};
 use crate::functions::{Catalog, Namer, Position};
 use crate::stacks::chains::{ChainId, Chains};
 use crate::stacks::frame::is_kernel;
+use crate::stacks::is_firmware;
 
 /// The actions of a block.
 #[derive(Debug, Default)]
@@ -31,12 +32,14 @@ pub(super) struct Digester<'a> {
     namer: Namer<'a>,
     /// If inlined frames are wanted.
     chains: Option<&'a Chains>,
+    is_firmware: bool,
     latest: Option<((CodeId, u64), Target)>,
 }
 
 impl<'a> Digester<'a> {
     pub(super) fn new(recording: &'a Recording, catalog: &'a Catalog, chains: Option<&'a Chains>) -> Self {
-        Digester { recording, namer: Namer::new(recording, catalog), chains, latest: None }
+        let is_firmware = is_firmware(recording);
+        Digester { recording, namer: Namer::new(recording, catalog), chains, is_firmware, latest: None }
     }
 
     pub(super) fn digest(&mut self, block: &Block) -> Digest {
@@ -58,6 +61,9 @@ impl<'a> Digester<'a> {
         let mut next = next_of(block);
         let (stack_source, until_halt) = self.scan(block);
         let ending = self.ending(block, stack_source, current, next);
+        if self.is_firmware && block.addresses().any(|address| self.idioms(block).loads_task_stack(address)) {
+            actions.push((count, Action::LoadStack));
+        }
         let is_switch = matches!(ending, Some(Action::Branch(Transfer::StackJump | Transfer::StackCall, ..)));
         // A task can go on in another thread. That is found if the stays on either side of a switch are in order.
         if (is_switch || stack_source == Some(StackSource::Memory)) && self.recording.streams().len() > 1 {
@@ -102,6 +108,12 @@ impl<'a> Digester<'a> {
     pub(super) fn entry(&mut self, code: CodeId, address: u64) -> Target {
         let target = self.target(code, address);
         self.as_entry(target, code, address)
+    }
+
+    /// What runs for an exception of an M-profile core, or with 0 outside any.
+    pub(super) fn handler(&mut self, code: CodeId, number: u16) -> Target {
+        let inlining = Inlining { chain: ChainId::EMPTY, entries: 0 };
+        Target { site: self.namer.handler(code, number), inlining }
     }
 
     fn as_entry(&self, target: Target, code: CodeId, address: u64) -> Target {

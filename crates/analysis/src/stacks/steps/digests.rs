@@ -25,6 +25,8 @@ pub(super) struct Digests {
     loose_blocks: HashMap<Block, Packed>,
     /// Where flow has landed.
     targets: HashMap<(CodeId, u64), Target>,
+    /// By the number of an M-profile exception.
+    handlers: HashMap<u16, Target>,
 }
 
 /// A block or a path, whose lists are in a [`Store`].
@@ -57,6 +59,10 @@ pub(super) struct Store {
 impl Digests {
     pub(super) fn target(&mut self, code: CodeId, address: u64, digester: &mut Digester<'_>) -> Target {
         *self.targets.entry((code, address)).or_insert_with(|| digester.target(code, address))
+    }
+
+    pub(super) fn handler(&mut self, code: CodeId, number: u16, digester: &mut Digester<'_>) -> Target {
+        *self.handlers.entry(number).or_insert_with(|| digester.handler(code, number))
     }
 
     pub(super) fn of_block(&mut self, block: &Block, digester: &mut Digester<'_>) -> Packed {

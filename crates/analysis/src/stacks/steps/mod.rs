@@ -3,6 +3,7 @@
 mod clock;
 mod digester;
 mod digests;
+mod exceptions;
 mod pending;
 mod sink;
 mod step;
@@ -17,6 +18,7 @@ use unspool_recording::{Job, JobDecoder, Recording, Summary};
 pub(super) use self::clock::TimeUse;
 use self::digester::Digester;
 use self::digests::{Digests, Packed};
+use self::exceptions::{ExceptionSink, Exceptions};
 pub(super) use self::pending::Steps;
 use self::sink::StepperSink;
 pub(super) use self::step::{Action, Inlining, Step, Target, Transfer};
@@ -35,6 +37,8 @@ pub(super) struct StepSource<'a> {
     pub(super) caches: &'a CacheGroup,
     pub(super) has_inlined: bool,
     pub(super) timing: TimeUse,
+    /// Without any, exception trace makes the stacks.
+    pub(super) has_instructions: bool,
 }
 
 /// What one thread keeps from job to job.
@@ -66,6 +70,7 @@ impl Drop for StepWorker<'_> {
 pub(super) struct JobSteps<'a> {
     decoder: JobDecoder<'a>,
     stepper: Stepper<'a>,
+    exceptions: Option<Box<Exceptions>>,
 }
 
 impl<'a> StepWorker<'a> {
@@ -83,6 +88,7 @@ impl<'a> StepWorker<'a> {
         JobSteps {
             decoder: recording.job_decoder(job),
             stepper: Stepper::new(recording, job, self.source.timing),
+            exceptions: (!self.source.has_instructions).then(Box::default),
         }
     }
 
@@ -101,7 +107,13 @@ impl<'a> StepWorker<'a> {
             consume: &mut consume,
             is_full: false,
         };
-        let is_finished = job.decoder.run(&mut self.learnt.cache, &mut sink);
+        let is_finished = match &mut job.exceptions {
+            None => job.decoder.run(&mut self.learnt.cache, &mut sink),
+            Some(known) => {
+                let mut sink = ExceptionSink { known, steps: &mut sink };
+                job.decoder.run(&mut self.learnt.cache, &mut sink).then(|| sink.finish()).is_some()
+            }
+        };
         let store = &self.learnt.digests.store;
         if is_finished {
             job.stepper.finish();
@@ -121,7 +133,9 @@ pub(super) fn enough_if(has_enough: bool) -> ControlFlow<()> {
 
 impl JobSteps<'_> {
     pub(super) fn summary(&self) -> Summary {
-        self.decoder.summary()
+        let mut summary = self.decoder.summary();
+        summary.has_flow |= self.exceptions.as_ref().is_some_and(|exceptions| exceptions.is_seen);
+        summary
     }
 
     /// The first time that the job has given.

@@ -33,7 +33,7 @@ pub(super) struct StepperSink<'t, 'a> {
 
 impl StepperSink<'_, '_> {
     #[inline]
-    fn hand_over(&mut self) {
+    pub(super) fn hand_over(&mut self) {
         // Steps that wait are moved each time, so handfuls grow with them.
         if self.stepper.len() >= 2 * self.waiting + HANDFUL {
             self.is_full |= self.stepper.drain(&self.digests.store, &mut *self.consume).is_break();

@@ -72,6 +72,8 @@ pub(in crate::stacks) enum Action {
     /// Its handler starts.
     Handle(Target),
     ExceptionReturn,
+    /// Firmware loads a task's stack pointer, so the coming return may be to another task that waits at the same place.
+    LoadStack,
     /// Tracing stops.
     Disable,
     /// It starts again. No traced instruction ran in the time since the step before.

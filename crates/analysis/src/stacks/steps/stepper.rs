@@ -184,6 +184,12 @@ impl<'a> Stepper<'a> {
         self.push(Action::End { next, stop: self.stop.as_ref().map(|stop| stop.reason) });
     }
 
+    /// Whether the stream and the latest stamp are selected.
+    pub(super) fn is_in_window(&self) -> bool {
+        self.recording.is_selected(self.job.stream())
+            && self.window.as_ref().is_none_or(|window| window.contains(&self.stamp.value))
+    }
+
     pub(super) fn is_stopped(&self) -> bool {
         self.stop.is_some()
     }

@@ -2,7 +2,7 @@
 
 use unspool::Thread;
 use unspool::analysis::{
-    Call, CallEvent, CallEventKind, CallSite, Calls, Ending, Entrance, Moment, distinct_names,
+    Call, CallEvent, CallEventKind, CallSite, Calls, Ending, Entrance, Function, Moment, distinct_names,
 };
 
 use super::Printer;
@@ -12,7 +12,10 @@ pub(super) struct JsonPrinter<'a> {
     calls: &'a Calls<'a>,
     names: Names<'a>,
     has_time: bool,
+    has_instructions: bool,
     has_cycles: bool,
+    /// From task 1 on.
+    tasks: Vec<&'a Function>,
     /// By function.
     functions: Vec<Snippet>,
     /// By call site, once it has been looked up.
@@ -53,7 +56,9 @@ impl<'a> JsonPrinter<'a> {
             calls,
             names,
             has_time: calls.time_unit().is_some(),
+            has_instructions: calls.has_instructions(),
             has_cycles: calls.has_cycles(),
+            tasks: calls.tasks().collect(),
             functions: functions.collect(),
             sites: vec![None; calls.call_sites().len()],
             label: Snippet::new(""),
@@ -69,7 +74,8 @@ impl<'a> JsonPrinter<'a> {
                 .number("pid", event.thread.map(|thread| thread.pid))
                 .number("tid", event.thread.map(|thread| thread.tid))
                 .text(if event.thread.is_some() { "comm" } else { "stream" }, event.thread_name)
-                .number("task", event.task.map(|task| task as u64));
+                .number("task", event.task.map(|task| task as u64))
+                .text("task_name", event.task.map(|task| &*self.tasks[task - 1].name));
         });
     }
 
@@ -95,7 +101,7 @@ impl<'a> JsonPrinter<'a> {
                 self.place(out.put(r#"{"kind":"call""#), call.start, event.depth);
                 out.snippet(function);
                 number(out, r#","duration":"#, self.has_time.then_some(weight.time));
-                number(out, r#","instructions":"#, Some(weight.instructions));
+                number(out, r#","instructions":"#, self.has_instructions.then_some(weight.instructions));
                 number(out, r#","cycles":"#, self.has_cycles.then_some(weight.cycles));
                 if let Some(ipc) = weight.ipc() {
                     ratio(out.put(r#","ipc":"#), ipc);
@@ -151,7 +157,7 @@ impl<'a> JsonPrinter<'a> {
     fn place(&self, out: &mut Cursor<'_>, at: Moment, depth: usize) {
         out.snippet(&self.label);
         number(out, r#","time":"#, self.has_time.then_some(at.time));
-        number(out, r#","position":"#, Some(at.instructions));
+        number(out, r#","position":"#, self.has_instructions.then_some(at.instructions));
         number(out, r#","depth":"#, Some(depth as u64));
     }
 }

@@ -99,7 +99,14 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     })?;
     let has_calls = has_printed || listed.too_short > 0;
     if has_calls && calls.time_unit().is_none() {
-        report::no_timing();
+        if calls.has_instructions() {
+            report::no_timing()
+        } else {
+            report::no_local_timestamps()
+        }
+        if calls.has_cycles() {
+            report::cycles_need_clock();
+        }
     }
     let status = session.end(&listed.summary, listed.summary.has_flow || has_calls)?;
     if !has_calls {

@@ -1,6 +1,8 @@
 //! Calls as indented text. There can be a call for every few instructions, so its lines take no allocation and no `fmt`.
 
-use unspool::analysis::{Call, CallEvent, CallEventKind, Calls, Ending, Entrance, Weight, distinct_names};
+use unspool::analysis::{
+    Call, CallEvent, CallEventKind, Calls, Ending, Entrance, Weight, distinct_names, short_name,
+};
 use unspool::{Recording, Thread, TimeUnit};
 
 use super::{Args, Printer};
@@ -14,7 +16,10 @@ pub(super) struct TextPrinter<'a> {
     /// Where to find the source lines of call sites.
     recording: &'a Recording,
     unit: Option<TimeUnit>,
+    has_instructions: bool,
     has_cycles: bool,
+    /// What the lines of firmware start with: those of no task, and then by task. All are equally wide.
+    task_labels: Vec<String>,
     /// By function.
     names: Vec<Snippet>,
     /// By call site: ` from FILE:LINE`, once that has been looked up.
@@ -82,7 +87,9 @@ impl<'a> TextPrinter<'a> {
             calls,
             recording,
             unit: calls.time_unit(),
+            has_instructions: calls.has_instructions(),
             has_cycles: calls.has_cycles(),
+            task_labels: task_labels(calls),
             names: names.iter().map(|name| Snippet::new(&*args.names.of(name))).collect(),
             sources: vec![None; calls.call_sites().len()],
             label: Snippet::new(""),
@@ -97,7 +104,10 @@ impl<'a> TextPrinter<'a> {
         let parts = [
             event.thread_name.map(|name| format!("{name} ")),
             event.thread.map(|thread| format!("{}/{} ", thread.pid, thread.tid)),
-            event.task.map(|task| format!("task {task} ")),
+            match event.thread {
+                Some(_) => event.task.map(|task| format!("task {task} ")),
+                None => Some(self.task_labels[event.task.unwrap_or(0)].clone()),
+            },
         ];
         self.label = Snippet::new(String::from_iter(parts.into_iter().flatten()));
     }
@@ -192,6 +202,7 @@ impl<'a> TextPrinter<'a> {
             };
         }
         match weight {
+            _ if !self.has_instructions => {}
             Some(weight) => {
                 out.right_aligned(10, weight.instructions).put(" insns");
                 if self.has_cycles {
@@ -223,6 +234,14 @@ impl<'a> TextPrinter<'a> {
             (Some(longest), None) => out.put(" (longest ").decimal(longest).put(" insns)\n"),
         };
     }
+}
+
+fn task_labels(calls: &Calls<'_>) -> Vec<String> {
+    let named =
+        (1..).zip(calls.tasks()).map(|(task, entry)| format!("task {task} {:.24} ", short_name(&entry.name)));
+    let labels: Vec<_> = std::iter::once(String::new()).chain(named).collect();
+    let width = labels.iter().map(|label| label.chars().count()).max().unwrap_or(0);
+    labels.iter().map(|label| format!("{label:width$}")).collect()
 }
 
 /// With two decimals, rounded as `format!` does.

@@ -16,6 +16,9 @@ use crate::text::duration;
 fn tree(export: &mut Export<'_>, wants_time: bool) -> Result<CallTree> {
     let mut tree = CallTree::new(export.args.stacks.frames.options(wants_time));
     export.decode(|recording, _| Ok(tree.add(recording)))?;
+    if tree.time_unit().is_none() && !has_instructions(&tree) {
+        bail!(report::NO_LOCAL_TIMESTAMPS);
+    }
     let patterns = &export.args.stacks.function;
     if let Some(chosen) = chosen_functions(patterns, tree.functions())? {
         tree.keep_calls_of(&chosen);
@@ -24,6 +27,11 @@ fn tree(export: &mut Export<'_>, wants_time: bool) -> Result<CallTree> {
         }
     }
     Ok(tree)
+}
+
+/// Exception trace has none.
+fn has_instructions(tree: &CallTree) -> bool {
+    tree.nodes().any(|node| node.weight().instructions > 0)
 }
 
 type Weigh = fn(Weight) -> u64;
@@ -53,6 +61,9 @@ pub(super) fn flamegraph(export: &mut Export<'_>) -> Result<()> {
 
 pub(super) fn firefox(export: &mut Export<'_>) -> Result<()> {
     let tree = tree(export, false)?;
+    if tree.time_unit().is_some() && !has_instructions(&tree) {
+        bail!("this format counts instructions, and exception trace has none; export perfetto or flamegraph");
+    }
     export.write(|out| write_firefox(&tree, out))
 }
 
@@ -71,6 +82,9 @@ pub(super) fn perfetto(export: &mut Export<'_>) -> Result<()> {
         if let Some(chosen) = chosen_functions(&args.function, calls.functions())? {
             calls.keep_calls_of(&chosen);
         }
+        if !calls.has_instructions() && calls.time_unit().is_none() && calls.functions().len() > 1 {
+            bail!(report::NO_LOCAL_TIMESTAMPS);
+        }
         written = destination.write(|out| write_perfetto(&calls, limits, out))?;
         Ok(written.summary.clone())
     })?;
@@ -80,7 +94,10 @@ pub(super) fn perfetto(export: &mut Export<'_>) -> Result<()> {
 
     match written.time_unit {
         Some(TimeUnit::Nanoseconds) => {}
-        Some(_) => report::note("the trace's clock has no known rate, so each tick is shown as a nanosecond"),
+        Some(_) => report::note(
+            "the trace's clock has no known rate, so each tick is shown as a nanosecond; \
+             for a raw trace or a snapshot, give --clock HZ",
+        ),
         None => {
             report::note("the trace has no timing, so each instruction of a thread is shown as a nanosecond")
         }

@@ -1,5 +1,6 @@
 //! `unspool profile`
 
+mod dwt;
 mod neighbours;
 mod reports;
 
@@ -77,10 +78,12 @@ enum Grouping {
 
 struct Report {
     totals: Vec<Cell>,
-    /// The rows of each, under their JSON name.
-    tables: Vec<(&'static str, Vec<Vec<Cell>>)>,
+    tables: Vec<Table>,
     status: ExitCode,
 }
+
+/// Rows, under their JSON name.
+type Table = (&'static str, Vec<Vec<Cell>>);
 
 impl Args {
     fn wants_user_lines(&self) -> bool {
@@ -99,7 +102,9 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
         _ => reports::costs(args)?,
     };
     if let Some(key) = args.sort {
-        tables.iter_mut().try_for_each(|(_, rows)| key.sort(rows))?;
+        // A table that lacks the column keeps its order, if another has it.
+        let tables = tables.iter_mut().filter(|(_, rows)| !rows.is_empty());
+        tables.map(|(_, rows)| key.sort(rows)).reduce(Result::or).transpose()?;
     }
     let is_cut = args.format == ReportFormat::Text && args.slowest.is_none();
     let top = args.top.unwrap_or(if is_cut { DEFAULT_ROWS } else { 0 });

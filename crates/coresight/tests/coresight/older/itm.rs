@@ -13,6 +13,7 @@ pub(crate) fn story(config: &Config, trace: &[u8]) -> Vec<String> {
                 format!("{master}:{channel} {value:x}/{bits}{}", if marked { "!" } else { "" })
             }
             EventKind::HardwareWrite { source, value, size } => format!("dwt {source} {value:x}/{size}"),
+            EventKind::GlobalTimestamp { ticks } => format!("global {ticks:x}"),
             kind => kind.name().to_owned(),
         },
         Entry::Gap(gap) => format!("{} {}..{}", gap.cause.name(), gap.offset, gap.end_offset),
@@ -56,7 +57,37 @@ fn a_local_timestamp_dates_the_writes_before_it() {
     let mut config = itm();
     config.assign("ITMTCR=0x102").unwrap();
     let trace = [0x01, 1, 0x30, 0x01, 2, 0xd0, 0x81, 0x01, 0x01, 3];
-    assert_eq!(story(&config, &trace), ["time 0+12", "0:0 1/8", "time 0+528", "0:0 2/8", "0:0 3/8"]);
+    assert_eq!(story(&config, &trace), ["time c+12", "0:0 1/8", "time 210+528", "0:0 2/8", "0:0 3/8"]);
+}
+
+#[test]
+fn local_timestamps_need_no_register_and_reach_past_a_sync() {
+    let trace = [0x01, 1, 0x01, 2, 0, 0, 0, 0, 0, 0x80, 0x30];
+    assert_eq!(story(&itm(), &trace), ["time 3+3", "0:0 1/8", "time 3+3", "0:0 2/8", "time 3+3", "sync"]);
+}
+
+#[test]
+fn the_tail_of_a_cut_packet_starts_no_clock() {
+    assert_eq!(story(&itm(), &[0x20, 0x01, 1]), ["time 0+2", "0:0 1/8"]);
+}
+
+#[test]
+fn writes_have_no_time_while_local_timestamps_stay_away() {
+    let trace = [&[0x01, 1, 0x30][..], &[0x01, 2].repeat(10), &[0x40, 0x01, 3, 0x10]].concat();
+    let wanted =
+        [&["time 3+3", "0:0 1/8", "time 0+3"][..], &["0:0 2/8"; 10], &["time 7+7", "time 8+8", "0:0 3/8"]];
+    assert_eq!(story(&itm(), &trace), wanted.concat());
+}
+
+#[test]
+fn beside_local_timestamps_a_global_one_is_an_event_unless_the_register_chooses_it() {
+    let global = [0x94, 0x85, 0x80, 0x80, 0x00, 0xb4, 0x81, 0x80, 0x80, 0x00];
+    let trace = [&global[..], &[0x01, 1, 0x30, 0x94, 0x70, 0x01, 2, 0x10]].concat();
+    let local =
+        ["time 4000005+0", "time 4000008+3", "0:0 1/8", "global 4000070", "time 4000009+4", "0:0 2/8"];
+    assert_eq!(story(&itm(), &trace), local);
+    let story = story(itm().assign("ITMTCR=0x401").unwrap(), &trace);
+    assert_eq!(story[3..5], ["time 4000070+3", "0:0 2/8"]);
 }
 
 #[test]
