@@ -24,7 +24,7 @@ pub fn check(input: &[u8], protocols: &[Protocol]) {
         black_box(packet.kind.to_string());
     }
     black_box(config.find_chunk(case.trace, 0));
-    case.check_pieces(|| Decoder::new(config.clone()));
+    case.check_pieces(|| Box::new(Decoder::new(config.clone())));
 }
 
 /// Compares the fast path with the plain walker.

@@ -78,7 +78,7 @@ impl<'a> Case<'a> {
     }
 
     /// Pieces of trace, and a sink that keeps filling up, change nothing.
-    pub fn check_pieces<D: Decoder>(&mut self, new: impl Fn() -> D) {
+    pub fn check_pieces<D: Decoder + ?Sized>(&mut self, new: impl Fn() -> Box<D>) {
         let (mut decoder, mut log) = (new(), Log { is_timed: self.is_timed, ..Log::default() });
         for mut rest in self.trace.chunks(self.piece) {
             while !rest.is_empty() {
@@ -87,7 +87,7 @@ impl<'a> Case<'a> {
             }
         }
         decoder.finish(&mut self.cache, &mut self.image, &mut log);
-        assert_same(&log.items, &self.log(new()));
+        assert_same(&log.items, &self.log(&mut *new()));
     }
 
     /// The fast path finds what the plain walker does: cold, warm and counting.
@@ -98,12 +98,12 @@ impl<'a> Case<'a> {
         fast: impl Fn() -> D,
         plain: impl Fn() -> D,
     ) -> CacheStatistics {
-        let wanted = self.log(plain());
+        let wanted = self.log(&mut plain());
         assert_eq!(self.cache.statistics().total(), 0, "the plain walker took the fast path");
         self.cache = Cache::with_limit(self.cache_limit);
-        let cold = self.log(fast());
+        let cold = self.log(&mut fast());
         let cold_paths = self.cache.statistics().total();
-        let warm = self.log(fast());
+        let warm = self.log(&mut fast());
         let warm_paths = self.cache.statistics().total() - cold_paths;
         assert_eq!(
             cold_paths > 0,
@@ -112,9 +112,9 @@ impl<'a> Case<'a> {
         );
         assert_same(&cold, &wanted);
         assert_same(&warm, &wanted);
-        let [counted, wanted] = [fast(), plain()].map(|decoder| {
+        let [counted, wanted] = [fast(), plain()].map(|mut decoder| {
             let mut tally = Tally::new();
-            self.decode(decoder, &mut tally);
+            self.decode(&mut decoder, &mut tally);
             let instructions = tally.blocks().map(|(block, times)| block.instruction_count() as u64 * times);
             (instructions.sum::<u64>(), tally.edges())
         });
@@ -122,13 +122,13 @@ impl<'a> Case<'a> {
         self.cache.statistics()
     }
 
-    fn log(&mut self, decoder: impl Decoder) -> Vec<(Item, Time)> {
+    fn log(&mut self, decoder: &mut (impl Decoder + ?Sized)) -> Vec<(Item, Time)> {
         let mut log = Log { is_timed: self.is_timed, ..Log::default() };
         self.decode(decoder, &mut log);
         log.items
     }
 
-    fn decode(&mut self, mut decoder: impl Decoder, sink: &mut dyn Sink) {
+    fn decode(&mut self, decoder: &mut (impl Decoder + ?Sized), sink: &mut dyn Sink) {
         assert_eq!(decoder.push(self.trace, &mut self.cache, &mut self.image, sink), self.trace.len());
         decoder.finish(&mut self.cache, &mut self.image, sink);
     }

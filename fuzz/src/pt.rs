@@ -15,7 +15,7 @@ pub fn check(input: &[u8]) {
         black_box(packet.map_or_else(|error| error.to_string(), |packet| packet.to_string()));
     }
     black_box(config.find_chunk(case.trace, 0));
-    case.check_pieces(|| Decoder::new(config.clone()));
+    case.check_pieces(|| Box::new(Decoder::new(config.clone())));
 }
 
 /// Compares the fast path with the plain walker.

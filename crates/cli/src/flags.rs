@@ -3,12 +3,15 @@
 /// How the library's messages name an option, and the flag that sets it.
 const FLAGS: &[(&str, &str)] = &[
     ("`CodeFile::Elf`", "--elf"),
+    ("`CodeFile::Hex`", "--hex"),
     ("`CodeFile::Raw`", "--raw"),
     ("`Options::buildid_dir`", "--buildid-dir"),
     ("`Options::clock`", "--clock"),
     ("`Options::core`", "--core"),
     ("`Options::cpu_model`", "--cpu-model"),
     ("`Options::framing`", "--framing"),
+    ("`Options::head`", "--head"),
+    ("`Options::id_protocols`", "--id-protocol"),
     ("`Options::kallsyms`", "--kallsyms"),
     ("`Options::kcore`", "--kcore"),
     ("`Options::protocol`", "--protocol"),

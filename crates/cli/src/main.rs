@@ -5,9 +5,11 @@ mod batch;
 mod commands;
 mod destination;
 mod flags;
+mod listing;
 mod report;
 mod session;
 mod text;
+mod wire;
 
 use std::io;
 use std::process::ExitCode;

@@ -1,5 +1,6 @@
 //! What goes to standard error.
 
+use std::cell::Cell;
 use std::fmt::Display;
 use std::io::Write;
 
@@ -14,12 +15,31 @@ use crate::text::Names;
 /// The summary stays short; `events` lists every gap.
 const MOST_CAUSES: usize = 8;
 
+thread_local! {
+    static IS_SILENT: Cell<bool> = const { Cell::new(false) };
+}
+
 fn labelled(label: &str, color: AnsiColor, message: impl Display) {
     let style = Style::new().bold().fg_color(Some(color.into()));
     line(format_args!("{style}{label}:{style:#} {}", printable(message.to_string())));
 }
 
+/// Runs `work`, and drops its messages.
+pub(crate) fn silently<T>(work: impl FnOnce() -> T) -> T {
+    IS_SILENT.set(true);
+    let result = work();
+    IS_SILENT.set(false);
+    result
+}
+
+pub(crate) fn is_silent() -> bool {
+    IS_SILENT.get()
+}
+
 fn line(text: impl Display) {
+    if is_silent() {
+        return;
+    }
     // There is nowhere to report that this failed.
     let _ = writeln!(anstream::stderr(), "{}", with_flags(&text.to_string()));
 }

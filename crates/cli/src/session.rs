@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
-use std::num::NonZeroU64;
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
@@ -10,10 +9,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
-use unspool::{GapCause, InputKind, Listing, Protocol, Recording, Summary};
+use unspool::{GapCause, InputKind, Options, Protocol, Recording, Summary};
 
 use crate::args::{Input, Reading};
 use crate::report;
+use crate::wire::Wire;
 
 /// An error in the arguments, which gives the exit status 2.
 #[derive(Debug)]
@@ -38,6 +38,8 @@ pub(crate) fn print<T>(write: impl FnOnce(&mut Output) -> io::Result<T>) -> Resu
 pub(crate) struct Session {
     pub(crate) recording: Recording,
     strict: bool,
+    /// Whether it is an error if most of a raw trace does not fit its code.
+    checks_code: bool,
 }
 
 impl Session {
@@ -46,28 +48,50 @@ impl Session {
     }
 
     pub(crate) fn open_path(path: &Path, reading: &Reading) -> Result<Session> {
-        let options = reading.options();
-        let mut recording = match path.to_str() {
-            Some("-") if io::stdin().is_terminal() => {
-                bail!(Usage("standard input is a terminal; pipe a trace in, or name a file".into()))
-            }
-            Some("-") => Recording::read(io::stdin().lock(), &options)?,
-            _ => Recording::open(path, &options)?,
+        Session::read(path, Wire::open(path, reading.baud)?, reading, reading.options(), true)
+    }
+
+    /// Reads to its end the `wire` that `path` has turned out to be, or else opens `path`.
+    pub(crate) fn read(
+        path: &Path,
+        wire: Option<Wire>,
+        reading: &Reading,
+        options: Options,
+        needs_code: bool,
+    ) -> Result<Session> {
+        let recording = match wire {
+            Some(wire) => Recording::read(wire, &options)?,
+            None if path == Path::new("-") => Recording::read(io::stdin().lock(), &options)?,
+            None => Recording::open(path, &options)?,
         };
+        let mut session = Session::of(recording, reading.strict);
+        session.checks_code = needs_code && !reading.allow_mismatch;
+        if session.checks_code {
+            session.recording.check_code().map_err(Session::wrong_code)?;
+        }
         let mut selection = options.selection;
-        selection.time = reading.time.as_ref().map(|time| time.in_unit(recording.time_unit()));
-        recording.select(selection);
-        Ok(Session::of(recording, reading.strict))
+        selection.time = reading.time.as_ref().map(|time| time.in_unit(session.recording.time_unit()));
+        session.recording.select(selection);
+        Ok(session)
     }
 
     pub(crate) fn of(recording: Recording, strict: bool) -> Session {
         recording.warnings().iter().for_each(report::warning);
-        Session { recording, strict }
+        Session::quietly(recording, strict, false)
+    }
+
+    /// For a recording whose warnings have been given.
+    pub(crate) fn quietly(recording: Recording, strict: bool, checks_code: bool) -> Session {
+        Session { recording, strict, checks_code }
+    }
+
+    pub(crate) fn wrong_code(error: unspool::Error) -> anyhow::Error {
+        anyhow::anyhow!("{error}, or pass --allow-mismatch to decode what fits")
     }
 
     /// Runs `decode`, with a progress bar if it takes long and someone is watching.
     pub(crate) fn with_progress<T>(&self, decode: impl FnOnce() -> T) -> T {
-        if !io::stderr().is_terminal() {
+        if !io::stderr().is_terminal() || report::is_silent() {
             return decode();
         }
         let (sender, ended) = mpsc::channel();
@@ -88,24 +112,6 @@ impl Session {
         if io::stdout().is_terminal() { print(write) } else { self.with_progress(|| print(write)) }
     }
 
-    /// Prints a listing of text, or only its `last` lines, and ends.
-    pub(crate) fn list<L: Listing<Item = u8>>(
-        &self,
-        last: Option<NonZeroU64>,
-        new_listing: impl Fn() -> L + Sync,
-    ) -> Result<ExitCode> {
-        let summary = self.print_while_decoding(|out| {
-            let write = |text: &[u8]| out.write_all(text);
-            match last {
-                Some(lines) => {
-                    self.recording.list_last(lines.get(), |&byte| byte == b'\n', new_listing, write)
-                }
-                None => self.recording.list(new_listing, write),
-            }
-        })?;
-        self.end(&summary, summary.has_flow)
-    }
-
     /// Reports what was left out and the gaps, and gives the exit status.
     pub(crate) fn end(&self, summary: &Summary, has_results: bool) -> Result<ExitCode> {
         report::omissions(&self.recording, summary);
@@ -115,6 +121,9 @@ impl Session {
                 "a raw Arm trace also looks damaged if its configuration is wrong; \
                  name the core with --core, and give the trace unit's registers with --reg",
             );
+        }
+        if self.checks_code {
+            self.recording.check_fit(summary).map_err(Session::wrong_code)?;
         }
         if !has_results {
             bail!("nothing could be decoded: {}", report::why_nothing(&self.recording, summary));

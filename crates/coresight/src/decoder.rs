@@ -65,8 +65,13 @@ impl Decoder {
         self.source.lose_trace(self.carry.offset(), &mut Workspace { cache, code, sink });
     }
 
+    /// Says that a live input has fallen silent. An ITM that has sent no local timestamp then waits for none.
+    pub fn stall(&mut self, cache: &mut Cache, code: &mut dyn Code, sink: &mut dyn Sink) {
+        self.source.stall(&mut Workspace { cache, code, sink });
+    }
+
     /// Says that the trace has ended, and reports what was waiting for more. Speculation that was never
-    /// committed is dropped. Further bytes are a new trace, which owes nothing to this one but that its
+    /// committed is dropped, but for that of an M-profile core which commits only by tracing on. Further bytes are a new trace, which owes nothing to this one but that its
     /// offsets go on.
     pub fn finish(&mut self, cache: &mut Cache, code: &mut dyn Code, sink: &mut dyn Sink) {
         self.carry.discard();

@@ -16,6 +16,9 @@ pub(crate) trait SourceDecoder: Send {
     /// Trace is missing at `offset`.
     fn lose_trace(&mut self, offset: u64, workspace: &mut Workspace<'_>);
 
+    /// No more trace comes for now.
+    fn stall(&mut self, _: &mut Workspace<'_>) {}
+
     /// The trace ends at `offset`.
     fn finish(&mut self, offset: u64, workspace: &mut Workspace<'_>);
 
@@ -44,6 +47,12 @@ pub(crate) trait PacketDecoder: Send {
     fn fast_path(&mut self, _bytes: &[u8], _offset: u64, _: &mut Workspace<'_>) -> usize {
         0
     }
+
+    /// No more trace comes for now.
+    fn pause(&mut self, _: &mut Workspace<'_>) {}
+
+    /// The trace is about to end.
+    fn end(&mut self, _: &mut Workspace<'_>) {}
 
     /// The trace breaks off at `offset`: reports what was waiting for more, and forgets what may change.
     fn break_off(&mut self, offset: u64, workspace: &mut Workspace<'_>) -> &mut Walker;
@@ -84,7 +93,12 @@ impl<D: PacketDecoder> SourceDecoder for D {
         self.break_off(offset, workspace).lose(GapCause::LostTrace, workspace);
     }
 
+    fn stall(&mut self, workspace: &mut Workspace<'_>) {
+        self.pause(workspace);
+    }
+
     fn finish(&mut self, offset: u64, workspace: &mut Workspace<'_>) {
+        self.end(workspace);
         self.break_off(offset, workspace).finish(workspace);
     }
 

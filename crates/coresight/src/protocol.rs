@@ -1,15 +1,8 @@
 //! Each CoreSight protocol as a [`TraceProtocol`].
 
-use std::ops::{ControlFlow, Range};
-
-use unspool_flow::{
-    Cache, Chunk, Code, Depth, Field, GapCause, Isa, Part, Sink, Trace, TracePacket, TraceProtocol,
-};
+use unspool_flow::{Cache, Chunk, Code, Depth, Field, GapCause, Isa, Part, Sink, TracePacket, TraceProtocol};
 
 use crate::{Config, Decoder, PacketKind, PacketReader, Register};
-
-/// How much trace is parsed before its packets are handed on.
-const PIECE_BYTES: u64 = 4 << 10;
 
 impl TraceProtocol for Config {
     fn name(&self) -> &'static str {
@@ -46,22 +39,18 @@ impl TraceProtocol for Config {
         set.map(|&register| (register.name().to_owned(), format!("{:#x}", self.register(register)))).collect()
     }
 
-    fn for_each_packet(
-        &self,
-        trace: &dyn Trace,
-        offsets: Range<u64>,
-        visit: &mut dyn FnMut(u64, &dyn TracePacket) -> ControlFlow<()>,
-    ) -> ControlFlow<()> {
-        let (mut reader, mut packets) = (PacketReader::new(self), Vec::new());
-        for start in offsets.clone().step_by(PIECE_BYTES as usize) {
-            let end = offsets.end.min(start + PIECE_BYTES);
-            reader.push(&trace.read(start..end), |packet| packets.push(packet));
-            if end == offsets.end {
-                reader.finish(|packet| packets.push(packet));
-            }
-            packets.drain(..).try_for_each(|packet| visit(offsets.start + packet.offset, &packet.kind))?;
-        }
-        ControlFlow::Continue(())
+    fn packet_reader(&self) -> Option<Box<dyn unspool_flow::PacketReader>> {
+        Some(Box::new(PacketReader::new(self)))
+    }
+}
+
+impl unspool_flow::PacketReader for PacketReader {
+    fn push(&mut self, bytes: &[u8], visit: &mut dyn FnMut(u64, &dyn TracePacket)) {
+        PacketReader::push(self, bytes, |packet| visit(packet.offset, &packet.kind));
+    }
+
+    fn finish(&mut self, visit: &mut dyn FnMut(u64, &dyn TracePacket)) {
+        PacketReader::finish(self, |packet| visit(packet.offset, &packet.kind));
     }
 }
 
@@ -86,6 +75,10 @@ impl unspool_flow::Decoder for Decoder {
 
     fn lose_trace(&mut self, cache: &mut Cache, code: &mut dyn Code, sink: &mut dyn Sink) {
         Decoder::lose_trace(self, cache, code, sink);
+    }
+
+    fn stall(&mut self, cache: &mut Cache, code: &mut dyn Code, sink: &mut dyn Sink) {
+        Decoder::stall(self, cache, code, sink);
     }
 
     fn finish(&mut self, cache: &mut Cache, code: &mut dyn Code, sink: &mut dyn Sink) {

@@ -7,7 +7,7 @@ use unspool_flow::engine::Workspace;
 use crate::etm3::{Flow, Packet, outcomes};
 use crate::packet_loop::PacketDecoder;
 use crate::parse::Parsed;
-use crate::walker::{ChunkRange, Inference, MAX_TOKENS, Token, Walker, Waypoints};
+use crate::walker::{ChunkRange, Inference, MAX_TOKENS, Target, Token, Walker, Waypoints};
 use crate::{Config, Register};
 
 pub(crate) struct Decoder {
@@ -80,7 +80,7 @@ impl PacketDecoder for Decoder {
                         bits: 1,
                         count: 1,
                         cycles: branch.cycles,
-                        target: Some(branch.pointer.into()),
+                        target: Some(Target::new(branch.pointer.into(), branch.is_whole)),
                     }
                 } else {
                     break;

@@ -35,7 +35,7 @@ pub use image::{AddressSpaces, Image};
 pub use instruction::{BranchKind, Effect, Instruction, InstructionError, Isa, Marker};
 pub use memo::{BlockMemo, PathMemo};
 pub use privilege::{ExceptionClass, Security};
-pub use protocol::{Decoder, Part, Trace, TracePacket, TraceProtocol};
+pub use protocol::{Decoder, PacketReader, Part, Trace, TracePacket, TraceProtocol};
 pub use sink::{Delivery, Depth, Item, Sink, Time};
 pub use taken_branch::TakenBranch;
 pub use tally::{Edge, Seam, Tally};

@@ -48,16 +48,46 @@ pub trait TraceProtocol: Any + fmt::Debug + Send + Sync {
         Vec::new()
     }
 
+    /// A reader of the packets of a stream, for listings. Its offsets count from 0.
+    fn packet_reader(&self) -> Option<Box<dyn PacketReader>> {
+        None
+    }
+
     /// Calls `visit` with the offset of each packet at `offsets` and the packet, until it breaks. The offsets start at
-    /// the start of a stream or of a chunk.
+    /// the start of a stream or of a chunk. By default, the [`TraceProtocol::packet_reader`] does it.
     fn for_each_packet(
         &self,
         trace: &dyn Trace,
         offsets: Range<u64>,
         visit: &mut dyn FnMut(u64, &dyn TracePacket) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
-        ControlFlow::Continue(())
+        const PIECE_BYTES: u64 = 4 << 10;
+        let Some(mut reader) = self.packet_reader() else { return ControlFlow::Continue(()) };
+        let mut flow = ControlFlow::Continue(());
+        for start in offsets.clone().step_by(PIECE_BYTES as usize) {
+            let end = offsets.end.min(start + PIECE_BYTES);
+            let pass = &mut |offset, packet: &dyn TracePacket| {
+                if flow.is_continue() {
+                    flow = visit(offsets.start + offset, packet);
+                }
+            };
+            reader.push(&trace.read(start..end), pass);
+            if end == offsets.end {
+                reader.finish(pass);
+            }
+            flow?;
+        }
+        flow
     }
+}
+
+/// Splits one stream into packets as its bytes arrive. Any way of cutting them into pieces gives the same packets.
+pub trait PacketReader: Send {
+    /// Calls `visit` with the offset of each packet that `bytes` complete, and the packet.
+    fn push(&mut self, bytes: &[u8], visit: &mut dyn FnMut(u64, &dyn TracePacket));
+
+    /// Says that the trace ends or breaks off here, and calls `visit` with what is left.
+    fn finish(&mut self, visit: &mut dyn FnMut(u64, &dyn TracePacket));
 }
 
 /// What one [`Decoder`] is to decode. The default is the flow of a whole stream.
@@ -84,6 +114,9 @@ pub trait Decoder: Send {
 
     /// Says that trace is missing before the next bytes. That makes a gap, which lasts until a sync point.
     fn lose_trace(&mut self, cache: &mut Cache, code: &mut dyn Code, sink: &mut dyn Sink);
+
+    /// Says that a live input has fallen silent. What waits only in case a later packet dates it is then reported.
+    fn stall(&mut self, _cache: &mut Cache, _code: &mut dyn Code, _sink: &mut dyn Sink) {}
 
     /// Says that the trace has ended, and reports what was held back. Further bytes are a new trace, which owes
     /// nothing to this one but that its offsets go on. A decoder that [is done](Decoder::is_done) stays so.

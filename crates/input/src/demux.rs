@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::ops::Range;
 
 use unspool_base::{Bytes, Error, ErrorKind, Warning, WarningKind, on_threads, thread_count};
-use unspool_coresight::frames::{Deformatter, Framing};
+use unspool_coresight::frames::{Aligner, Deformatter, Framing};
 use unspool_flow::GapCause;
 
 use crate::{Fragment, Stream};
@@ -25,6 +25,8 @@ pub(crate) struct FramedTrace {
     pub(crate) bytes: Bytes,
     pub(crate) range: Range<usize>,
     pub(crate) framing: Framing,
+    /// Whether it may have come over a wire, so that frames without syncs need not start at its first byte.
+    pub(crate) may_slip: bool,
 }
 
 /// The bytes of one trace source in a buffer.
@@ -66,17 +68,20 @@ pub(crate) fn split(
 
 /// The warning, if there is trace under IDs that no source has. Stale memory in a buffer makes many.
 pub(crate) fn unknown_sources(ids: impl IntoIterator<Item = u8>, place: &str) -> Option<Warning> {
+    let message =
+        format!("{place} has trace under IDs that no known source has, which is left out: {}", id_list(ids)?);
+    Some(Warning::new(WarningKind::UnknownSource, message))
+}
+
+/// The first few IDs in words, if there is any.
+pub(crate) fn id_list(ids: impl IntoIterator<Item = u8>) -> Option<String> {
     const MOST_NAMED: usize = 4;
     let ids: Vec<_> = ids.into_iter().map(|id| format!("{id:#04x}")).collect();
-    if ids.is_empty() {
-        return None;
-    }
     let mut named = ids[..ids.len().min(MOST_NAMED)].join(", ");
     if ids.len() > MOST_NAMED {
         named += &format!(" and {} more", ids.len() - MOST_NAMED);
     }
-    let message = format!("{place} has trace under IDs that no known source has, which is left out: {named}");
-    Some(Warning::new(WarningKind::UnknownSource, message))
+    (!ids.is_empty()).then_some(named)
 }
 
 fn framed_size(buffers: &[FramedTrace]) -> usize {
@@ -134,15 +139,37 @@ impl Store<'_> {
             return Ok(Vec::new());
         }
         let mut deformatter = Deformatter::new(buffer.framing);
-        let mut rest = &buffer.bytes[buffer.range.clone()];
-        let mut ranges: Vec<Ranges> = vec![Vec::new(); IDS];
-        while !rest.is_empty() {
+        let mut aligner = (buffer.may_slip && buffer.framing == Framing::Memory).then(Aligner::default);
+        let (mut ranges, mut aligned) = (vec![Ranges::new(); IDS], Vec::new());
+        for start in buffer.range.clone().step_by(BATCH_BYTES) {
+            let batch = start..buffer.range.end.min(start + BATCH_BYTES);
+            let mut frames = &buffer.bytes[batch.clone()];
+            if let Some(aligner) = &mut aligner {
+                aligned.clear();
+                aligner.push(frames, &mut aligned);
+                if batch.end == buffer.range.end {
+                    aligner.flush(&mut aligned);
+                }
+                frames = &aligned;
+            }
+            self.store(frames, &mut deformatter, &mut ranges)?;
+            self.release(&buffer.bytes, batch);
+        }
+        Ok((0..).zip(ranges).filter(|(_, ranges)| !ranges.is_empty()).collect())
+    }
+
+    /// Stores the data of some frames, and notes in `ranges` where that of each ID went.
+    fn store(
+        &mut self,
+        mut frames: &[u8],
+        deformatter: &mut Deformatter,
+        ranges: &mut [Ranges],
+    ) -> io::Result<()> {
+        while !frames.is_empty() {
             let wait = |id: u8, bytes: &[u8]| self.waiting[usize::from(id) % IDS].extend_from_slice(bytes);
-            let progress = deformatter.push(&rest[..rest.len().min(BATCH_BYTES)], wait);
-            let start = buffer.range.end - rest.len();
-            rest = &rest[progress.consumed..];
-            self.release(&buffer.bytes, start..start + progress.consumed);
-            for (waiting, ranges) in self.waiting.iter_mut().zip(&mut ranges) {
+            let progress = deformatter.push(frames, wait);
+            frames = &frames[progress.consumed..];
+            for (waiting, ranges) in self.waiting.iter_mut().zip(&mut *ranges) {
                 if !waiting.is_empty() {
                     self.out.write_all(waiting)?;
                     let start = ranges
@@ -157,7 +184,7 @@ impl Store<'_> {
                 }
             }
         }
-        Ok((0..).zip(ranges).filter(|(_, ranges)| !ranges.is_empty()).collect())
+        Ok(())
     }
 
     /// Notes that frames have been split. Left to the end, a large file's would all be unmapped on one thread.
@@ -183,7 +210,8 @@ mod tests {
         let mut formatter = Formatter::new(Framing::Memory);
         sources.iter().for_each(|(id, bytes)| formatter.write(id.unwrap(), bytes));
         let bytes = Bytes::from(formatter.finish());
-        let buffers = [FramedTrace { range: 0..bytes.len(), bytes, framing: Framing::Memory }];
+        let buffers =
+            [FramedTrace { range: 0..bytes.len(), bytes, framing: Framing::Memory, may_slip: false }];
         let content = |part: &SourceTrace| {
             (part.id, part.ranges.iter().flat_map(|(range, _)| &part.bytes[range.clone()]).copied().collect())
         };

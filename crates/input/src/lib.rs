@@ -35,6 +35,7 @@ pub use open::{Input, InputKind};
 pub use overrides::Overrides;
 pub use packet::{OtherPacket, Packet};
 pub use protocol::Protocol;
+pub use raw::{Arrival, LiveInput, Piece};
 pub use stream::{END_OF_TIME, Fragment, Resolution, Stream, Streams, ThreadSource};
 #[doc(no_inline)]
 pub use unspool_coresight::{Core, frames::Framing};

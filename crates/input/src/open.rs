@@ -51,7 +51,7 @@ enum Content {
 }
 
 /// Names an input with no path in messages.
-const NAMELESS: &str = "the input";
+pub(crate) const NAMELESS: &str = "the input";
 
 impl Input {
     /// Opens a perf.data file or directory, an Arm snapshot directory, or a raw trace.

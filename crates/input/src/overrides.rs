@@ -17,6 +17,8 @@ use crate::Protocol;
 pub struct Overrides {
     /// The protocol of a raw trace.
     pub protocol: Option<Protocol>,
+    /// Whether the caller's `Selection` wants only messages, so that a raw trace is not taken for Intel PT.
+    pub messages_only: bool,
     /// The processor that made an Intel PT trace.
     pub cpu_model: Option<pt::CpuModel>,
     /// The address filters of an Intel PT trace.
@@ -27,6 +29,12 @@ pub struct Overrides {
     pub registers: Vec<String>,
     /// The framing of an Arm trace.
     pub framing: Option<Framing>,
+    /// The protocols of some trace IDs of a raw Arm trace.
+    pub id_protocols: Vec<(u8, coresight::Protocol)>,
+    /// Where the oldest byte of a raw trace is.
+    pub head: Option<u64>,
+    /// The trace IDs that the caller's `Selection` has. Others draw no warning.
+    pub trace_ids: Vec<u8>,
     /// Where to go on after flow was lost.
     pub resync: Resync,
     /// How many threads remove frames.
@@ -44,12 +52,24 @@ impl Overrides {
     }
 
     /// Applies these to a source. An ITM beside an ETM has none of its registers, and is left as it is.
-    pub(crate) fn apply(&self, mut config: coresight::Config) -> Result<coresight::Config, Error> {
+    pub(crate) fn apply(&self, config: coresight::Config) -> Result<coresight::Config, Error> {
+        self.apply_among(config, &[])
+    }
+
+    /// The same, where a register may also be meant for a source of one of the `others`.
+    pub(crate) fn apply_among(
+        &self,
+        mut config: coresight::Config,
+        others: &[coresight::Protocol],
+    ) -> Result<coresight::Config, Error> {
         config.resync = self.resync;
         for assignment in &self.registers {
             match config.assign(assignment).err() {
                 Some(ConfigError::UnknownRegister { name, protocol })
-                    if !protocol.traces_instructions() && Register::from_name(&name).is_some() => {}
+                    if Register::from_name(&name).is_some_and(|register| {
+                        !protocol.traces_instructions()
+                            || others.iter().any(|&other| register.belongs_to(other))
+                    }) => {}
                 Some(error) => return Err(Error::new(ErrorKind::Usage, error)),
                 None => {}
             }

@@ -11,7 +11,7 @@ use crate::Overrides;
 type SetUp = fn(&Overrides) -> Arc<dyn TraceProtocol>;
 
 /// The protocols whose trace comes without CoreSight's frames. A new one needs only its line here.
-const UNFRAMED: &[SetUp] = &[|overrides| Arc::new(overrides.pt_config())];
+const UNFRAMED: &[SetUp] = &[|overrides| Arc::new(overrides.pt_config()), |_| Arc::new(unspool_mtb::Mtb)];
 
 const INTEL_PT: &str = "intel-pt";
 
@@ -37,6 +37,13 @@ impl Protocol {
                 None => Some(Protocol::Other(unframed(name, &Overrides::default())?.name())),
             },
         }
+    }
+
+    /// The names of all the protocols that a raw trace can be read as.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        use coresight::Protocol::{Ete, Etm3, Etm4, Itm, Ptm, Stm};
+        let unframed = UNFRAMED.iter().map(|set_up| set_up(&Overrides::default()).name());
+        unframed.chain([Etm4, Ete, Etm3, Ptm, Itm, Stm].map(coresight::Protocol::name))
     }
 
     /// The name used in listings.

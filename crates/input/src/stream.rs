@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use unspool_base::{Bytes, Warning};
 use unspool_coresight as coresight;
-use unspool_flow::{GapCause, Thread, Trace, TraceProtocol};
+use unspool_flow::{GapCause, Isa, Thread, Trace, TraceProtocol};
 use unspool_sideband::Clock;
 
 use crate::Protocol;
@@ -276,7 +276,10 @@ impl Stream {
 
     /// The kind of Arm core that it traces.
     pub fn arm_core(&self) -> Option<coresight::Core> {
-        self.config::<coresight::Config>().map(|config| config.core)
+        // Only M-profile cores run nothing but Thumb code.
+        let is_thumb_only = self.protocol.instruction_sets() == [Isa::T32];
+        let microcontroller = is_thumb_only.then_some(coresight::Core::new(8, coresight::Profile::M));
+        self.config::<coresight::Config>().map(|config| config.core).or(microcontroller)
     }
 
     /// The address that a comparator of its DWT watches, if that was given.

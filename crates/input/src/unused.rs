@@ -30,8 +30,15 @@ impl UnusedOptions {
         };
         let (is_raw, is_read) = (kind == InputKind::Raw, kind != InputKind::Memory);
         let mut unused = UnusedOptions { input, warnings: Vec::new() };
-        unused.check(is_raw, "raw traces", &[("Options::protocol", overrides.protocol.is_some())]);
-        unused.check(is_raw && is_arm, "raw Arm traces", &[("Options::core", overrides.core.is_some())]);
+        let raw = [
+            ("Options::protocol", overrides.protocol.is_some()),
+            ("Options::head", overrides.head.is_some()),
+        ];
+        unused.check(is_raw, "raw traces", &raw);
+        unused.check(is_raw && !is_pt, "raw Arm traces", &[("Options::core", overrides.core.is_some())]);
+        let is_split = streams.iter().any(|stream| stream.trace_id().is_some());
+        let ids = [("Options::id_protocols", !overrides.id_protocols.is_empty())];
+        unused.check(is_raw && is_split, "raw Arm traces in frames", &ids);
         let is_framed = is_arm && (is_raw || kind == InputKind::Snapshot);
         unused.check(
             is_framed,

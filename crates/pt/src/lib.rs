@@ -38,6 +38,7 @@ mod last_ip;
 mod origin;
 mod packet;
 mod packet_loop;
+mod packet_reader;
 mod packets;
 mod protocol;
 #[doc(hidden)]

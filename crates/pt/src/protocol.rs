@@ -73,6 +73,10 @@ impl TraceProtocol for Config {
         settings
     }
 
+    fn packet_reader(&self) -> Option<Box<dyn unspool_flow::PacketReader>> {
+        Some(Box::new(crate::packet_reader::Reader::new(self.errata)))
+    }
+
     fn for_each_packet(
         &self,
         trace: &dyn Trace,

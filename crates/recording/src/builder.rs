@@ -96,6 +96,11 @@ impl<'a> RecordingBuilder<'a> {
     ///
     /// If the input is no trace, or if code that the caller gave cannot be used or is another build than ran.
     pub fn build(self) -> Result<Recording, Error> {
+        self.build_as(None)
+    }
+
+    /// The same, for streams that are yet to come from an input of this kind.
+    pub(crate) fn build_as(self, awaited: Option<InputKind>) -> Result<Recording, Error> {
         let RecordingBuilder { options, input, streams: own_streams, sources, files, code } = self;
         let perf_data = input.as_ref().and_then(Input::perf_data);
         let mut code_warnings = Vec::new();
@@ -138,13 +143,13 @@ impl<'a> RecordingBuilder<'a> {
             program.map_binary(binary, bias)?;
         }
 
-        let kind = input.as_ref().map_or(InputKind::Memory, Input::kind);
+        let kind = input.as_ref().map(Input::kind).or(awaited).unwrap_or(InputKind::Memory);
         if !streams.is_empty() {
             warnings.extend(program.foreign_files(&streams));
             warnings.extend(unused_options(kind, &streams, &options, program.has_sideband()));
         }
         streams.retain(|stream| !stream.is_empty());
-        if input.is_none() && streams.is_empty() {
+        if kind == InputKind::Memory && streams.is_empty() {
             warnings.push(Warning::new(
                 WarningKind::NoFlow,
                 "there is no trace; give an input, or push some to a stream",
@@ -165,7 +170,7 @@ impl std::fmt::Debug for RecordingBuilder<'_> {
     }
 }
 
-fn unused_options(
+pub(crate) fn unused_options(
     kind: InputKind,
     streams: &[Stream],
     options: &Options,

@@ -19,7 +19,8 @@ mod recording;
 
 pub use builder::RecordingBuilder;
 pub use decode::{
-    Counts, Cycles, Entries, Entry, GapTotal, Job, JobDecoder, Listing, Order, Summary, Totals,
+    Counts, Cycles, Entries, Entry, GapTotal, Job, JobDecoder, Listing, LiveRecording, NewTrace, Order,
+    Summary, Totals,
 };
 #[cfg(feature = "disassembly")]
 pub use disassembly::Disassembled;

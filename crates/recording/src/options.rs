@@ -38,6 +38,10 @@ pub struct Options {
     pub framing: Option<Framing>,
     /// The rate in hertz of the timestamps of a raw trace or a snapshot, or of its cycle counts if it has only those.
     pub clock: Option<NonZeroU64>,
+    /// The protocols of some trace IDs of a raw Arm trace, where they are not recognised.
+    pub id_protocols: Vec<(u8, unspool_coresight::Protocol)>,
+    /// For a raw trace from a ring buffer that wrapped: the offset of the write pointer, where the oldest byte is.
+    pub head: Option<u64>,
     /// Where to go on after flow was lost.
     pub resync: Resync,
     /// What to report.
@@ -51,11 +55,15 @@ impl Options {
     pub(crate) fn overrides(&self) -> Overrides {
         let mut overrides = Overrides::default();
         overrides.protocol = self.protocol;
+        overrides.messages_only = self.selection.messages_only;
         overrides.cpu_model = self.cpu_model;
         overrides.traced_ranges = self.traced_ranges.clone();
         overrides.core = self.core.clone();
         overrides.registers = self.registers.clone();
         overrides.framing = self.framing;
+        overrides.id_protocols = self.id_protocols.clone();
+        overrides.head = self.head;
+        overrides.trace_ids = self.selection.trace_ids.clone();
         overrides.resync = self.resync;
         overrides.jobs = self.jobs;
         overrides
@@ -72,6 +80,11 @@ pub enum CodeFile {
         path: PathBuf,
         /// What to add to the segments' addresses.
         bias: u64,
+    },
+    /// The records of an Intel HEX file, at their own addresses.
+    Hex {
+        /// The file.
+        path: PathBuf,
     },
     /// Bare bytes.
     Raw {
@@ -102,6 +115,9 @@ pub struct Selection {
     pub buffers: Vec<String>,
     /// CoreSight trace IDs.
     pub trace_ids: Vec<u8>,
+    /// Whether to leave out the streams that trace instructions, and keep those of messages, such as an ITM's. A raw
+    /// trace then needs no protocol to be named.
+    pub messages_only: bool,
 }
 
 impl Selection {

@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 
+use unspool_flow::TracePacket;
 use unspool_input::{Packet, Stream};
 
 use crate::Recording;
@@ -20,6 +21,12 @@ pub struct PacketEntry<'a> {
     pub address: Option<u64>,
 }
 
+impl<'a> PacketEntry<'a> {
+    pub(crate) fn new(stream: &'a Stream, offset: u64, packet: &dyn TracePacket) -> Self {
+        PacketEntry { stream, offset, packet: packet.into(), address: packet.address() }
+    }
+}
+
 impl Recording {
     /// Calls `visit` with each packet, a stream at a time, until it fails. No code is needed.
     ///
@@ -35,12 +42,7 @@ impl Recording {
                 job.fragment,
                 job.offsets(),
                 &mut |offset, packet| {
-                    result = visit(PacketEntry {
-                        stream,
-                        offset,
-                        packet: packet.into(),
-                        address: packet.address(),
-                    });
+                    result = visit(PacketEntry::new(stream, offset, packet));
                     if result.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
                 },
             );

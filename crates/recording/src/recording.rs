@@ -10,7 +10,7 @@ use unspool_sideband::Timeline;
 
 use crate::Job;
 use crate::program::Program;
-use crate::{Location, Module, Options, Selection};
+use crate::{CodeFile, Location, Module, Options, Selection};
 
 /// Small enough that the listing of one job fits in memory many times over.
 const JOB_BYTES: u64 = 64 << 10;
@@ -67,6 +67,30 @@ impl Recording {
             done: AtomicU64::new(0),
             planned: AtomicU64::new(0),
         }
+    }
+
+    /// Adds streams that have just begun, and gives the warnings that they draw.
+    pub(crate) fn add_streams(&mut self, mut streams: Vec<Stream>) -> Vec<Warning> {
+        streams.iter_mut().for_each(|stream| stream.settle_time(self.options.clock));
+        if self.options.clock.is_some() {
+            self.time_unit = TimeUnit::Nanoseconds;
+        }
+        let warnings = self.program.foreign_files(&streams);
+        self.streams.extend(streams);
+        self.program.expect_streams(&self.streams);
+        warnings
+    }
+
+    /// The warnings for options that apply to none of the streams, if there are any of those.
+    pub(crate) fn unused_options(&self) -> Vec<Warning> {
+        if self.streams.is_empty() {
+            return Vec::new();
+        }
+        crate::builder::unused_options(self.kind, &self.streams, &self.options, self.program.has_sideband())
+    }
+
+    pub(crate) fn has_dumped_code(&self) -> bool {
+        self.options.code.iter().any(|file| matches!(file, CodeFile::Raw { .. }))
     }
 
     /// What kind of file it came from.

@@ -209,6 +209,15 @@ impl Binary {
         self.code.at(position).unwrap_or_default()
     }
 
+    /// The positions that have bytes, in order. For the memory of a kernel, there are none to list.
+    pub fn ranges(&self) -> Vec<Range<u64>> {
+        let Code::Extents { extents, .. } = &self.code else { return Vec::new() };
+        extents
+            .iter()
+            .map(|extent| extent.position..extent.position.saturating_add(extent.range.len() as u64))
+            .collect()
+    }
+
     /// The symbol that covers `position`. The first call builds the table.
     pub fn symbol(&self, position: u64) -> Option<Symbol<'_>> {
         self.table().find(position)

@@ -98,6 +98,9 @@ impl Binary {
             Missing::new(path, "give an executable or a shared library, or map bytes with `CodeFile::Raw`");
         missing.search([path.to_owned()], |path| {
             let (bytes, places) = (Bytes::map_path(path)?, Arc::new(Places::usual()));
+            if crate::intel_hex::recognises(&bytes) {
+                return Err(Problem::unusable("is Intel HEX, which is for `CodeFile::Hex`"));
+            }
             let binary = user_elf(path, bytes, None, &std::path::absolute(path)?, &places)?;
             if binary.segments().is_empty() {
                 return Err(Problem::unusable("has no loadable segment"));

@@ -26,6 +26,7 @@ mod finder;
 mod firmware;
 mod functions;
 mod host;
+mod intel_hex;
 mod jit_files;
 mod jitdump;
 mod kallsyms;

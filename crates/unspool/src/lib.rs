@@ -46,6 +46,7 @@ pub use unspool_input as input;
 #[doc(no_inline)]
 pub use unspool_input::{InputKind, Packet, Protocol, Stream};
 pub use unspool_isa as isa;
+pub use unspool_mtb as mtb;
 pub use unspool_pt as pt;
 #[cfg(feature = "disassembly")]
 pub use unspool_recording::Disassembled;
@@ -53,7 +54,9 @@ pub use unspool_recording::{
     CodeFile, Counts, Entries, Entry, GapTotal, Job, JobDecoder, Listing, Location, Module, NotFound,
     Options, Order, PacketEntry, Recording, RecordingBuilder, Selection, Summary, Symbol, TimeUnit,
 };
-pub use unspool_recording::{Cycles, DwtNames, EventOrNotice, Handler, MergeEdges, NoticeEntry, Totals};
+pub use unspool_recording::{
+    Cycles, DwtNames, EventOrNotice, Handler, LiveRecording, MergeEdges, NewTrace, NoticeEntry, Totals,
+};
 pub use unspool_sideband as sideband;
 pub use unspool_symbols as symbols;
 #[doc(no_inline)]

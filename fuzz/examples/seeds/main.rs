@@ -8,6 +8,7 @@ use std::{fs, io};
 
 use unspool::coresight::frames::Framing;
 use unspool::coresight::{Config, Protocol};
+use unspool::mtb::Packet;
 use unspool_fuzz::decoder::Case;
 use unspool_fuzz::{coresight, join, pt};
 use unspool_testkit::jitdump::longs;
@@ -41,6 +42,10 @@ fn main() -> io::Result<()> {
         }
         let settings = [&arm::ADDRESS.to_le_bytes()[..], &[[1, 1, 1, 2][seed as usize % 4], 0, 64]].concat();
         write("coverage_c", &join(&[&settings, &etm4.code, &etm4.trace]))?;
+        write(
+            "alignment",
+            &[&[seed as u8, seed as u8], &etm4.framed(Framing::Memory)[seed as usize % 16..]].concat(),
+        )?;
         write("frames", &etm4.framed([Framing::Memory, Framing::Port, Framing::Dstream][seed as usize % 3]))?;
     }
     assert!(pt_hits > 0 && arm_hits > 0, "the seeds of fast_path do not reach the fast paths");
@@ -52,10 +57,26 @@ fn main() -> io::Result<()> {
     let (firmware, swo) = (sample("firmware.elf")?, sample("swo.bin")?);
     write("dwt", &join(&[&[], &firmware, &swo[..700], &swo[1500..1800]]))?;
     write("dwt", &join(&[&[], &[], &swo[..200]]))?;
+    write("mtb", &mtb())?;
+    write("intel_hex", b"\0:020000040800F2\n:0400000000BFFDD16F\n:00000001FF\n")?;
     recordings::perf_data().iter().try_for_each(|input| write("perf_data", input))?;
     recordings::programs()?.iter().try_for_each(|input| write("elf", input))?;
     write("jitdump", &recordings::jit())?;
     recordings::kernels().iter().try_for_each(|input| write("kernel", input))
+}
+
+/// A loop, and an exception that returns to it.
+fn mtb() -> Vec<u8> {
+    const EXC_RETURN: u32 = 0xffff_fff8;
+    let code = [0xbf00u16, 0xd1fd, 0xe7fc, 0xbf00, 0x4770].map(u16::to_le_bytes).concat();
+    let packets = [
+        Packet::branch(0x104, 0x100),
+        Packet::exception(0x102, 0x106),
+        Packet::branch(0x108, EXC_RETURN),
+        Packet::exception(EXC_RETURN, 0x102),
+        Packet::branch(0x102, 0x100),
+    ];
+    join(&[&Case::settings(0x100), &code, &packets.map(Packet::to_bytes).concat()])
 }
 
 fn simulation(seed: u64) -> Simulation {

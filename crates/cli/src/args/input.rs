@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{ArgMatches, ValueEnum, ValueHint};
-use unspool::coresight::frames;
+use unspool::coresight::{self, frames};
 use unspool::pt::CpuModel;
 use unspool::{CodeFile, Options, Protocol, flow};
 
@@ -16,7 +16,7 @@ use super::values::{self, TimeRange};
 
 #[derive(clap::Args, Clone)]
 pub(crate) struct Input {
-    /// A perf.data file or directory, an Arm snapshot directory, a raw trace, or - for standard input
+    /// A perf.data file or directory, an Arm snapshot directory, a raw trace, - for standard input, a FIFO, a serial device, or tcp://HOST:PORT
     #[arg(value_name = "INPUT")]
     pub(crate) path: PathBuf,
     #[command(flatten)]
@@ -47,6 +47,9 @@ pub(crate) struct Reading {
 
     #[command(flatten)]
     code: CodeFiles,
+    /// Decode a raw trace even if most of it does not fit the code
+    #[arg(long, help_heading = CODE)]
+    pub(crate) allow_mismatch: bool,
     /// Look for the recording's binaries under DIR
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = CODE)]
     symfs: Option<PathBuf>,
@@ -82,9 +85,17 @@ pub(crate) struct Reading {
     #[arg(long, value_name = "ID", value_delimiter = ',', value_parser = values::number::<u8>, help_heading = SELECT)]
     trace_id: Vec<u8>,
 
-    /// The trace's protocol: pt, etmv4, ete, etmv3, ptm, itm or stm
-    #[arg(long, value_parser = values::protocol, help_heading = RAW)]
+    #[arg(long, value_parser = values::protocol, help_heading = RAW, help = format!("The trace's protocol: {}", values::protocol_names()))]
     protocol: Option<Protocol>,
+    /// The protocol of an Arm trace ID, as in 1=itm,2=etmv3 [default: recognised]
+    #[arg(long, value_name = "ID=PROTOCOL", value_delimiter = ',', value_parser = values::id_protocol, help_heading = RAW)]
+    id_protocol: Vec<(u8, coresight::Protocol)>,
+    /// Unroll a ring buffer whose write pointer, and so its oldest byte, is at OFFSET
+    #[arg(long, value_name = "OFFSET", value_parser = values::number::<u64>, help_heading = RAW)]
+    head: Option<u64>,
+    /// The speed of a serial device [default: as it is set]
+    #[arg(long, value_name = "RATE", value_parser = clap::value_parser!(u32).range(1..), help_heading = RAW)]
+    pub(crate) baud: Option<u32>,
     /// The Intel processor, for its errata; a recording names its own
     #[arg(long, value_name = "FAMILY/MODEL[/STEPPING]", help_heading = RAW)]
     cpu_model: Option<CpuModel>,
@@ -136,6 +147,8 @@ impl Reading {
         options.kallsyms = input.kallsyms;
         options.kcore = input.kcore;
         options.protocol = input.protocol;
+        options.id_protocols = input.id_protocol;
+        options.head = input.head;
         options.cpu_model = input.cpu_model;
         options.traced_ranges = input.traced_range;
         options.clock = input.clock;
@@ -161,7 +174,7 @@ impl Reading {
     }
 }
 
-/// `--elf` and `--raw` in the order in which they were given, since later ones hide earlier ones.
+/// `--elf`, `--hex` and `--raw` in the order in which they were given, since later ones hide earlier ones.
 #[derive(Clone)]
 struct CodeFiles(Vec<CodeFile>);
 
@@ -170,6 +183,9 @@ struct CodeFlags {
     /// Map an ELF file's segments, moved by BIAS
     #[arg(long, value_name = "FILE[@BIAS]", value_parser = OsStringValueParser::new().map(values::elf), value_hint = ValueHint::FilePath, help_heading = CODE)]
     elf: Vec<CodeFile>,
+    /// Map the records of an Intel HEX file
+    #[arg(long, value_name = "FILE", value_parser = OsStringValueParser::new().map(|path| CodeFile::Hex { path: path.into() }), value_hint = ValueHint::FilePath, help_heading = CODE)]
+    hex: Vec<CodeFile>,
     /// Map bytes; later mappings hide earlier ones
     #[arg(long, value_name = "FILE[:OFFSET[:SIZE]]@ADDRESS", value_parser = OsStringValueParser::new().try_map(values::raw), value_hint = ValueHint::FilePath, help_heading = CODE)]
     raw: Vec<CodeFile>,
@@ -187,10 +203,10 @@ impl clap::Args for CodeFiles {
 
 impl clap::FromArgMatches for CodeFiles {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let CodeFlags { elf, raw } = CodeFlags::from_arg_matches(matches)?;
+        let CodeFlags { elf, hex, raw } = CodeFlags::from_arg_matches(matches)?;
         let places =
-            ["elf", "raw"].into_iter().flat_map(|flag| matches.indices_of(flag).into_iter().flatten());
-        let mut files: Vec<_> = places.zip(elf.into_iter().chain(raw)).collect();
+            ["elf", "hex", "raw"].into_iter().flat_map(|flag| matches.indices_of(flag).into_iter().flatten());
+        let mut files: Vec<_> = places.zip(elf.into_iter().chain(hex).chain(raw)).collect();
         files.sort_by_key(|&(place, _)| place);
         Ok(CodeFiles(files.into_iter().map(|(_, file)| file).collect()))
     }

@@ -18,6 +18,6 @@ pub(crate) use self::measure::Measure;
 pub(crate) use self::names::FullNames;
 pub(crate) use self::sort::SortKey;
 pub(crate) use self::sources::SourceMoves;
-pub(crate) use self::values::{Length, Time, length, time};
+pub(crate) use self::values::{Length, Time, length, number, time};
 #[cfg(target_os = "linux")]
-pub(crate) use self::values::{cpus, duration, number};
+pub(crate) use self::values::{cpus, duration};

@@ -7,7 +7,7 @@ use std::ops::{Range, RangeInclusive};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use unspool::{CodeFile, Protocol, TimeUnit};
+use unspool::{CodeFile, Protocol, TimeUnit, coresight};
 
 use crate::session::Usage;
 
@@ -81,7 +81,20 @@ pub(super) fn address_range(text: &str) -> Result<RangeInclusive<u64>, String> {
 }
 
 pub(super) fn protocol(text: &str) -> Result<Protocol, String> {
-    Protocol::from_name(text).ok_or("choose one of pt, etmv4, ete, etmv3, ptm, itm and stm".into())
+    Protocol::from_name(text).ok_or_else(|| format!("choose one of {}", protocol_names()))
+}
+
+pub(super) fn protocol_names() -> String {
+    Protocol::names().collect::<Vec<_>>().join(", ")
+}
+
+pub(super) fn id_protocol(text: &str) -> Result<(u8, coresight::Protocol), String> {
+    let (id, name) = text.split_once('=').ok_or("write ID=PROTOCOL, such as 1=itm")?;
+    match (number(id)?, protocol(name)?) {
+        (id @ 1..0x70, Protocol::CoreSight(protocol)) => Ok((id, protocol)),
+        (_, Protocol::CoreSight(_)) => Err("a source's trace ID is from 1 to 0x6f".into()),
+        (_, other) => Err(format!("{} has no trace IDs", other.name())),
+    }
 }
 
 /// Two times in billionths of their unit, which is seconds or ticks.

@@ -7,7 +7,7 @@ use unspool::flow::TakenBranch;
 use unspool::{Block, Event, Gap};
 
 use crate::args::Input;
-use crate::session::Session;
+use crate::listing::list_flow;
 use crate::text::{self, LineListing, Lines, Names, Origin, Record, Syntax};
 
 #[derive(clap::Args)]
@@ -31,10 +31,11 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let session = Session::open(&args.input)?;
-    let (names, syntax) = (Names::new(&session.recording, args.source), args.format);
-    session.list(args.last, || {
-        LineListing::new(Branches { names, syntax }, Some(Origin::new(names.recording, syntax)))
+    list_flow(&args.input, args.last, |part, out| {
+        let (names, syntax) = (Names::new(part.recording(), args.source), args.format);
+        let listing =
+            || LineListing::new(Branches { names, syntax }, Some(Origin::new(names.recording, syntax)));
+        part.print(args.last, listing, out)
     })
 }
 

@@ -1,13 +1,14 @@
 //! `unspool events`
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::process::ExitCode;
 
 use unspool::flow::Value;
-use unspool::{DwtNames, Entry, EventOrNotice, Item, NoticeEntry};
+use unspool::{DwtNames, Entry, EventKind, EventOrNotice, Item, NoticeEntry};
 
 use crate::args::Input;
-use crate::session::Session;
+use crate::listing::Lister;
 use crate::text::{self, Names, Origin, Record, Syntax};
 
 #[derive(clap::Args)]
@@ -27,16 +28,24 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let session = Session::open(&args.input)?;
-    let names = Names::new(&session.recording, args.source);
-    let mut origin = Origin::new(&session.recording, args.format);
-    let mut dwt = DwtNames::new(&session.recording);
-    let mut line = Vec::new();
-    let summary = session.print_while_decoding(|out| {
-        session.recording.for_each_event_and_notice(|next| {
+    let (mut line, mut latest) = (Vec::new(), BTreeMap::new());
+    let (session, summary) = Lister::new(&args.input).run(|part, out| {
+        let names = Names::new(part.recording(), args.source);
+        let mut origin = Origin::new(part.recording(), args.format);
+        let mut dwt = DwtNames::new(part.recording());
+        // A watchpoint's address and its value can come in different parts of a live input.
+        for (&stream, event) in &latest {
+            dwt.for_each_field(&names.recording.streams()[stream], event, |_, _| {});
+        }
+        part.for_each_event(|next| {
             line.clear();
             match next {
                 EventOrNotice::Event(entry) => {
+                    if let Item::Event(event) = entry.item
+                        && matches!(event.kind, EventKind::HardwareWrite { .. } | EventKind::Overflow)
+                    {
+                        latest.insert(entry.stream, event);
+                    }
                     write_event(&mut line, &mut origin, args.format, names, &mut dwt, entry)
                 }
                 EventOrNotice::Notice(entry) => write_notice(&mut line, &mut origin, args.format, &entry),

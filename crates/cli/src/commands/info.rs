@@ -12,6 +12,7 @@ use crate::args::{Input, ReportFormat};
 use crate::flags::with_flags;
 use crate::session::{Session, print};
 use crate::text;
+use crate::wire::Wire;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -27,7 +28,9 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let recording = &Session::open(&args.input)?.recording;
+    let Input { path, reading } = &args.input;
+    let recording =
+        &Session::read(path, Wire::open(path, reading.baud)?, reading, reading.options(), false)?.recording;
     print(|out| match args.format {
         ReportFormat::Text => write_text(recording, out),
         ReportFormat::Json => writeln!(out, "{:#}", to_json(recording)),

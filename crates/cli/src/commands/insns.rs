@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use unspool::{Block, Disassembled, Event, Gap, Listing, Sink};
 
 use crate::args::Input;
-use crate::session::Session;
+use crate::listing::list_flow;
 use crate::text::{self, LineListing, Lines, Names, Origin, Record, Syntax, decimal, hex};
 
 #[derive(clap::Args)]
@@ -44,16 +44,18 @@ enum Format {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let session = Session::open(&args.input)?;
-    let names = Names::new(&session.recording, args.source);
-    let disassembly =
-        |syntax| LineListing::new(Disassembly { names, syntax }, Some(Origin::new(names.recording, syntax)));
-    match args.format {
-        Format::Text => session.list(args.last, || disassembly(Syntax::Text)),
-        Format::Jsonl => session.list(args.last, || disassembly(Syntax::Jsonl)),
-        Format::Addr => session.list(args.last, || LineListing::new(Addresses, None)),
-        Format::Ranges => session.list(args.last, Ranges::default),
-    }
+    list_flow(&args.input, args.last, |part, out| {
+        let names = Names::new(part.recording(), args.source);
+        let disassembly = |syntax| {
+            LineListing::new(Disassembly { names, syntax }, Some(Origin::new(names.recording, syntax)))
+        };
+        match args.format {
+            Format::Text => part.print(args.last, || disassembly(Syntax::Text), out),
+            Format::Jsonl => part.print(args.last, || disassembly(Syntax::Jsonl), out),
+            Format::Addr => part.print(args.last, || LineListing::new(Addresses, None), out),
+            Format::Ranges => part.print(args.last, Ranges::default, out),
+        }
+    })
 }
 
 struct Disassembly<'a> {

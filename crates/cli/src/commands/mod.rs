@@ -5,6 +5,7 @@ mod backtrace;
 mod branches;
 mod calls;
 mod completions;
+mod console;
 mod diff;
 mod edges;
 mod events;
@@ -50,6 +51,8 @@ pub(crate) enum Command {
     Packets(packets::Args),
     /// List all but plain flow: enables, interrupts, ptwrites, switches, gaps
     Events(events::Args),
+    /// Print what firmware wrote to an ITM port or an STM channel
+    Console(console::Args),
     /// List executed instructions
     Insns(insns::Args),
     /// List taken branches
@@ -86,12 +89,13 @@ pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Stats(args) => stats::run(&args),
         Command::Packets(args) => packets::run(&args),
         Command::Events(args) => events::run(&args),
+        Command::Console(args) => console::run(&args),
         Command::Insns(args) => insns::run(&args),
         Command::Branches(args) => branches::run(&args),
         Command::Edges(args) => edges::run(&args),
         Command::Calls(args) => calls::run(&args),
         Command::Backtrace(args) => backtrace::run(&args),
-        Command::Profile(args) => profile::run(&args),
+        Command::Profile(args) => profile::run(args),
         Command::Annotate(args) => annotate::run(&args),
         Command::Diff(args) => diff::run(&args),
         Command::Export(args) => export::run(&args),

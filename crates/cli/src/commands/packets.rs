@@ -7,7 +7,7 @@ use anyhow::ensure;
 use unspool::{PacketEntry, printable};
 
 use crate::args::Input;
-use crate::session::Session;
+use crate::listing::Lister;
 use crate::text::{Record, Syntax};
 
 #[derive(clap::Args)]
@@ -24,10 +24,11 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let session = Session::open(&args.input)?;
+    let mut lister = Lister::new(&args.input);
+    lister.needs_code = false;
     let (mut stream, mut has_errors, mut line) = (None, false, Vec::new());
-    session.print_while_decoding(|out| {
-        session.recording.for_each_packet(|entry| {
+    let (session, _) = lister.run(|part, out| {
+        part.for_each_packet(|entry| {
             has_errors |= entry.packet.is_bad();
             let is_first = stream.replace(entry.stream.index()) != Some(entry.stream.index());
             line.clear();

@@ -10,6 +10,7 @@ mod place;
 mod record;
 pub(crate) mod stack;
 pub(crate) mod table;
+mod terminal;
 mod times;
 
 pub(crate) use cursor::{Batch, Cursor, Snippet};
@@ -19,4 +20,5 @@ pub(crate) use names::Names;
 pub(crate) use origin::Origin;
 pub(crate) use place::place_cells;
 pub(crate) use record::{Record, Syntax, decimal, hex, rounded};
+pub(crate) use terminal::TerminalText;
 pub(crate) use times::{duration, time, time_range, unit_name};

@@ -74,7 +74,8 @@ fn each_other_command_is_correct_usage() {
                 && command.starts_with("unspool ")
                 && !command.contains("[options]")
             {
-                let output = run(command);
+                // No test may reach a server or a device that happens to be here.
+                let output = run(&command.replace("tcp://", "missing/").replace("/dev/tty", "missing/"));
                 let allowed: &[i32] = if command.contains(" samples/") { &[0] } else { &[0, 1] };
                 let messages = stderr_of(&output);
                 assert!(allowed.contains(&output.status.code().unwrap()), "{command}: {messages}");

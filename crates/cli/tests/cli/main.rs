@@ -1,6 +1,7 @@
 //! The `unspool` command, run as a user runs it.
 
 mod annotate;
+mod captures;
 #[cfg(target_os = "linux")]
 mod damage;
 mod diff;
@@ -13,6 +14,8 @@ mod inputs;
 mod intel;
 mod last;
 mod listings;
+#[cfg(target_os = "linux")]
+mod live;
 mod manuals;
 mod profile;
 #[cfg(target_os = "linux")]

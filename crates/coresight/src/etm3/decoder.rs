@@ -153,7 +153,7 @@ impl Decoder {
                 if next.pointer().is_some_and(|pointer| self.flow.walker.contradicts(pointer)) {
                     self.flow.walker.restart(workspace);
                 }
-                self.flow.go_to(next, workspace);
+                self.flow.go_to(next, true, workspace);
             }
             _ if self.flow.is_synced() => self.transfers.packet(packet, &mut self.flow.walker, workspace),
             _ => {}

@@ -5,7 +5,7 @@ use unspool_flow::{EventKind, ExceptionClass, GapCause, Security};
 
 use super::parser::SYNC;
 use super::{Change, ISync, Location, Options, Packet, Parser, SyncReason};
-use crate::walker::{ChunkRange, ContextChange, Walker, Waypoints};
+use crate::walker::{ChunkRange, ContextChange, Target, Walker, Waypoints};
 use crate::{Config, Profile};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -104,7 +104,7 @@ impl Flow {
                 }
                 // A halted core runs nothing, whatever address the packet has.
                 if !change.is_some_and(|change| self.halts(change)) {
-                    self.go_to(target, workspace);
+                    self.go_to(target, self.parser.gave_whole_address, workspace);
                 }
             }
             (Packet::ContextId(id), Some(state)) => {
@@ -149,7 +149,7 @@ impl Flow {
             self.walker.sync_address(pointer, workspace);
         }
         if let Some(first) = first {
-            self.go_to(first, workspace);
+            self.go_to(first, true, workspace);
         }
     }
 
@@ -175,11 +175,11 @@ impl Flow {
         }
     }
 
-    pub(super) fn go_to(&mut self, location: Location, workspace: &mut Workspace<'_>) {
+    pub(super) fn go_to(&mut self, location: Location, is_whole: bool, workspace: &mut Workspace<'_>) {
         let Some(pointer) = location.pointer() else {
             return self.walker.lose(GapCause::Unsupported("Java bytecode"), workspace);
         };
-        self.walker.address(pointer, workspace);
+        self.walker.address(Target::new(pointer, is_whole), workspace);
         let has_time = self.parser.restated_time || !self.options.timestamps;
         if let Some(syncing) =
             self.syncing.take_if(|syncing| has_time && !syncing.needs_state && !syncing.needs_vmid)

@@ -15,6 +15,8 @@ pub(crate) struct Parser {
     options: Options,
     aligned: bool,
     last: Option<Location>,
+    /// Whether the latest branch address packet had all the bits.
+    pub(super) gave_whole_address: bool,
     non_secure: bool,
     timestamp: Compressed,
     /// Whether a timestamp with all its bits has come since the last sync.
@@ -26,6 +28,7 @@ pub(crate) struct Parser {
 #[derive(Clone, Copy)]
 pub(crate) struct PlainBranch {
     pub(crate) pointer: u32,
+    pub(crate) is_whole: bool,
     pub(crate) cycles: Option<u32>,
     target: Location,
     len: usize,
@@ -46,6 +49,7 @@ impl Parser {
             options,
             aligned: false,
             last: None,
+            gave_whole_address: false,
             non_secure: false,
             timestamp: Compressed::default(),
             restated_time: false,
@@ -100,7 +104,8 @@ impl Parser {
         let target = bits.complete(self.last, None)?;
         // Only the last byte of the address and that of the count can be 0, so it swallows no sync.
         let cycles = self.trailing_cycles(&mut cursor).ok()?;
-        Some(PlainBranch { pointer: target.pointer()? as u32, cycles, target, len: cursor.used() })
+        let pointer = target.pointer()? as u32;
+        Some(PlainBranch { pointer, is_whole: bits.set.is_some(), cycles, target, len: cursor.used() })
     }
 
     /// Moves past a branch, and returns its length.
@@ -186,6 +191,7 @@ impl Parser {
             alternative = Some(is_alternative);
         }
         self.last = bits.complete(self.last, alternative);
+        self.gave_whole_address = bits.set.is_some();
         Ok(Packet::Branch { target: self.last, change, cycles: self.trailing_cycles(cursor)? })
     }
 

@@ -6,7 +6,7 @@ use unspool_flow::engine::BasicBlock;
 use super::Parser;
 use super::outline::{NodeId, Outline, Stop, Walk};
 use super::p_header::PHeader;
-use crate::walker::{MAX_TOKENS, Token};
+use crate::walker::{MAX_TOKENS, Target, Token};
 
 /// With no more atoms at hand than this, there is room for those of any P-header.
 const ROOM: u32 = u64::BITS - PHeader::MAX_ATOMS;
@@ -67,7 +67,7 @@ impl<R: FnMut(u32) -> Option<BasicBlock>> Tokeniser<'_, R> {
             match branch {
                 Some(branch) if walk.node == NodeId::INDIRECT => {
                     tokens.push(Token {
-                        target: Some(branch.pointer.into()),
+                        target: Some(Target::new(branch.pointer.into(), branch.is_whole)),
                         ..std::mem::take(&mut walk.kept)
                     });
                     walk.node = self.outline.node_at(branch.pointer);

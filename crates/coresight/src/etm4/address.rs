@@ -1,5 +1,7 @@
 //! Addresses, which packets give as a change to a recent one.
 
+use crate::walker::Target;
+
 /// The address of an instruction.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Address {
@@ -16,6 +18,12 @@ impl Address {
     /// Whether the instruction is T32, and not A32 or A64.
     pub fn is_t32(self) -> bool {
         self.pointer & 1 != 0
+    }
+
+    /// As the target of an address packet of `len` bytes. A Long Address packet has five or more.
+    #[inline(always)]
+    pub(super) fn target(self, len: usize) -> Target {
+        Target::new(self.pointer, len >= 5)
     }
 }
 

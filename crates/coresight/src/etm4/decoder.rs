@@ -31,6 +31,8 @@ pub(crate) struct Decoder {
     /// An element whose address is in a packet to come.
     unfinished: Option<(u64, Element)>,
     speculation: Speculation,
+    /// Whether a packet has committed or withdrawn anything since the last sync point.
+    has_resolved: bool,
     tokens: Vec<Token>,
     flow: Flow,
 }
@@ -45,6 +47,7 @@ impl Decoder {
             zeros_from: None,
             unfinished: None,
             speculation: Speculation::new(features.max_speculation),
+            has_resolved: false,
             tokens: Vec::new(),
             flow: Flow::new(config, features, range),
         }
@@ -76,9 +79,16 @@ impl Decoder {
         let foreign_bits = walker.foreign_bits();
         let Some(depth) = self.speculation.lend(tokens, foreign_bits) else { return 0 };
         let untimed_cycles = (!workspace.sink.wants_time()).then_some(0);
-        let mut tokeniser =
-            Tokeniser { features: &self.features, tokens, depth, foreign_bits, untimed_cycles };
+        let mut tokeniser = Tokeniser {
+            features: &self.features,
+            tokens,
+            depth,
+            foreign_bits,
+            untimed_cycles,
+            has_resolved: false,
+        };
         let len = tokeniser.read(bytes, start, &mut self.parser.retained);
+        self.has_resolved |= tokeniser.has_resolved;
         let committed = tokeniser.split_committed();
         if let Some(cycles) = tokeniser.untimed_cycles {
             walker.cycles(cycles, workspace);
@@ -93,7 +103,8 @@ impl Decoder {
         self.synced && self.parser.is_aligned() && self.unfinished.is_none() && self.flow.is_settled()
     }
 
-    fn apply(&mut self, packet: Packet, offset: u64, workspace: &mut Workspace<'_>) {
+    fn apply(&mut self, packet: Packet, offset: u64, len: usize, workspace: &mut Workspace<'_>) {
+        self.has_resolved |= packet.resolves_speculation();
         if self.unfinished.is_some() && self.finish_element(packet, workspace) {
             return;
         }
@@ -105,6 +116,7 @@ impl Decoder {
             }
             Packet::TraceInfo { speculation, .. } => {
                 self.synced = true;
+                self.has_resolved = false;
                 self.speculation.set_depth(speculation);
                 self.apply_committed(workspace);
                 Element::Sync
@@ -150,7 +162,7 @@ impl Decoder {
                 }
                 q
             }
-            Packet::Address(address, context) => Element::Address(address, context),
+            Packet::Address(address, context) => Element::Address(address.target(len), context),
             Packet::Context(context) => Element::Context(context),
             Packet::SourceAddress(address) => Element::SourceAddress(address),
             Packet::TraceOn => Element::TraceOn,
@@ -276,7 +288,7 @@ impl PacketDecoder for Decoder {
         if let Some(from) = self.zeros_from.or(cut_short) {
             self.lose(GapCause::BadPacket, from, workspace);
         }
-        self.apply(packet, offset, workspace);
+        self.apply(packet, offset, len, workspace);
     }
 
     fn skipped(&mut self, bytes: &[u8], offset: u64, workspace: &mut Workspace<'_>) {
@@ -298,6 +310,15 @@ impl PacketDecoder for Decoder {
             true if self.flow.walker.has_fast_walker() => self.tokenise_and_follow(bytes, offset, workspace),
             false if self.flow.walker.can_follow() => self.follow(bytes, offset, workspace),
             _ => 0,
+        }
+    }
+
+    /// A Cortex-M7 commits each element by tracing the next, and names only those that it resolves otherwise. If it has
+    /// named none since its last sync point, the final element stands as the others did.
+    fn end(&mut self, workspace: &mut Workspace<'_>) {
+        if self.features.m_profile && self.synced && !self.has_resolved {
+            self.speculation.commit_all();
+            self.apply_committed(workspace);
         }
     }
 

@@ -4,6 +4,7 @@ use unspool_flow::{EventKind, TransactionStep};
 
 use super::features::Features;
 use super::{Address, Context};
+use crate::walker::Target;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Element {
@@ -14,7 +15,7 @@ pub(super) enum Element {
     ExceptionReturn,
     FunctionReturn,
     Transaction(TransactionStep),
-    Address(Address, Option<Context>),
+    Address(Target, Option<Context>),
     Context(Context),
     TraceOn,
     Sync,

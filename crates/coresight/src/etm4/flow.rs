@@ -9,7 +9,7 @@ use super::features::Features;
 use super::guest::Guest;
 use super::{Address, Context};
 use crate::Config;
-use crate::walker::{ChunkRange, ContextChange, Walker};
+use crate::walker::{ChunkRange, ContextChange, Target, Walker};
 
 /// A sync point after which the trace has not yet restated all that decoding needs.
 #[derive(Clone, Copy, Debug)]
@@ -27,7 +27,7 @@ pub(super) struct Flow {
     /// Without the context, the instruction set is unknown.
     has_context: bool,
     /// An address that still holds, and came before the context that it needs.
-    early_address: Option<Address>,
+    early_address: Option<Target>,
     syncing: Option<Syncing>,
     guest: Guest,
     /// A timestamp that came before the context which says whether its clock is the host's.
@@ -85,7 +85,7 @@ impl Flow {
                 let pointer = if self.has_context { to.map(|to| to.pointer) } else { None };
                 self.walker.q_element(count, pointer, workspace);
                 if let Some(to) = to {
-                    self.address(to, context, workspace);
+                    self.address(Target::Compressed(to.pointer), context, workspace);
                 }
             }
             Element::Exception { number, return_to, at_target, context } => {
@@ -93,7 +93,9 @@ impl Flow {
                 let is_magic = |address: &Address| m_profile && address.value() as u32 >= FIRST_MAGIC_ADDRESS;
                 let return_to = return_to.filter(|address| !is_magic(address));
                 match (return_to, context) {
-                    (Some(target), _) if at_target => self.address(target, context, workspace),
+                    (Some(target), _) if at_target => {
+                        self.address(Target::Compressed(target.pointer), context, workspace)
+                    }
                     (_, Some(context)) => self.context(context, None, workspace),
                     (_, None) => {}
                 }
@@ -189,7 +191,7 @@ impl Flow {
         }
     }
 
-    fn context(&mut self, context: Context, next: Option<Address>, workspace: &mut Workspace<'_>) {
+    fn context(&mut self, context: Context, next: Option<Target>, workspace: &mut Workspace<'_>) {
         self.renew_context();
         self.has_context = true;
         let change = ContextChange {
@@ -199,10 +201,10 @@ impl Flow {
             security: Some(context.security),
             aarch64: context.aarch64,
         };
-        self.walker.context(change, next.map(|next| next.pointer), workspace);
+        self.walker.context(change, next.map(Target::pointer), workspace);
     }
 
-    fn address(&mut self, address: Address, context: Option<Context>, workspace: &mut Workspace<'_>) {
+    fn address(&mut self, address: Target, context: Option<Context>, workspace: &mut Workspace<'_>) {
         if let Some(context) = context {
             self.context(context, Some(address), workspace);
         }
@@ -211,19 +213,19 @@ impl Flow {
         if !self.has_context {
             return;
         }
-        if is_early && self.walker.contradicts(address.pointer) {
+        if is_early && self.walker.contradicts(address.pointer()) {
             // While tracing is off, some units restate the address at which it will resume.
             self.walker.restart(workspace);
         }
         let syncing = match &mut self.syncing {
             Some(syncing) if !is_early => syncing,
-            _ => return self.walker.address(address.pointer, workspace),
+            _ => return self.walker.address(address, workspace),
         };
         if std::mem::take(&mut syncing.needs_address) {
-            self.walker.sync_address(address.pointer, workspace);
+            self.walker.sync_address(address.pointer(), workspace);
             self.walker.forget_returns();
         } else {
-            self.walker.address(address.pointer, workspace);
+            self.walker.address(address, workspace);
         }
         if !syncing.needs_time {
             self.walker.hand_over(syncing.offset, workspace);

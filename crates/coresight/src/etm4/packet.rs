@@ -154,6 +154,20 @@ pub struct Context {
     pub context_id: Option<u32>,
 }
 
+impl Packet {
+    /// Whether it commits or withdraws elements.
+    #[inline(always)]
+    pub(super) fn resolves_speculation(&self) -> bool {
+        matches!(
+            self,
+            Packet::Commit(_)
+                | Packet::Cancel { .. }
+                | Packet::Discard
+                | Packet::CycleCount { commit: 1.., .. }
+        )
+    }
+}
+
 impl Context {
     /// What a trace info packet resets the context to.
     pub(super) const INITIAL: Context = Context {

@@ -5,9 +5,9 @@
 
 use std::collections::VecDeque;
 
+use super::Atoms;
 use super::element::Element;
 use super::features::MAX_SPECULATION;
-use super::{Address, Atoms};
 use crate::walker::{MAX_TOKENS, Token};
 
 /// Bounds what damaged trace can pile up behind an element that is never committed.
@@ -68,6 +68,10 @@ impl Speculation {
 
     pub(super) fn commit(&mut self, count: u32) -> Result<(), Overrun> {
         if self.commit_up_to(count) == count { Ok(()) } else { Err(Overrun) }
+    }
+
+    pub(super) fn commit_all(&mut self) {
+        self.commit_up_to(u32::MAX);
     }
 
     fn commit_up_to(&mut self, count: u32) -> u32 {
@@ -141,8 +145,8 @@ impl Speculation {
             let empty = Token { offset, ..Token::default() };
             tokens.push(match element {
                 Element::Atom(taken) => Token { bits: taken.into(), count: 1, ..empty },
-                Element::Address(Address { pointer }, None) if pointer & foreign_bits == 0 => {
-                    Token { target: Some(pointer), ..empty }
+                Element::Address(target, None) if target.pointer() & foreign_bits == 0 => {
+                    Token { target: Some(target), ..empty }
                 }
                 _ => return None,
             });
@@ -155,8 +159,8 @@ impl Speculation {
     pub(super) fn take_back(&mut self, tokens: &[Token]) {
         for &Token { offset, bits, count, target, .. } in tokens {
             Atoms::new(bits, count).iter().for_each(|taken| self.push(offset, Element::Atom(taken), true));
-            if let Some(pointer) = target {
-                self.push(offset, Element::Address(Address { pointer }, None), false);
+            if let Some(target) = target {
+                self.push(offset, Element::Address(target, None), false);
             }
         }
     }

@@ -20,6 +20,8 @@ pub(super) struct Tokeniser<'a> {
     pub(super) foreign_bits: u64,
     /// The sum of the cycle counts, if the sink wants no time. Otherwise each becomes a token.
     pub(super) untimed_cycles: Option<u64>,
+    /// Whether a packet has committed or withdrawn anything.
+    pub(super) has_resolved: bool,
 }
 
 impl Tokeniser<'_> {
@@ -41,7 +43,7 @@ impl Tokeniser<'_> {
                     break;
                 };
                 addresses.push(address);
-                self.tokens.push(Token { offset, target: Some(address.pointer), ..Token::default() });
+                self.tokens.push(Token { offset, target: Some(address.target(len)), ..Token::default() });
                 position += len;
             } else {
                 let mut cursor = Cursor::new(&bytes[position + 1..]);
@@ -100,6 +102,7 @@ impl Tokeniser<'_> {
             }
             _ => return None,
         }
+        self.has_resolved |= packet.resolves_speculation();
         Some(())
     }
 

@@ -186,7 +186,7 @@ impl Deformatter {
     fn frame_byte(&mut self, byte: u8, data: &mut impl FnMut(u8, &[u8])) -> Option<GapCause> {
         self.partial[usize::from(self.filled)] = byte;
         self.filled = (self.filled + 1) % frame::LEN as u8;
-        if self.filled != 0 {
+        if self.filled != 0 || (self.framing == Framing::Memory && frame::is_filler(&self.partial)) {
             None
         } else if frame::unpack(&self.partial, &mut self.id, data) {
             self.losing = false;

@@ -41,6 +41,56 @@ pub(super) fn is_barrier(frame: &Frame) -> bool {
     frame.chunks_exact(FULL_SYNC.len()).all(|word| word == FULL_SYNC)
 }
 
+/// Whether this is what an empty TMC reads as. Firmware that drains one by whole blocks stores such frames.
+pub(super) fn is_filler(frame: &Frame) -> bool {
+    *frame == [0xff; LEN]
+}
+
+#[inline(always)]
+pub(super) fn names_id(frame: &Frame) -> bool {
+    restore(frame).1
+}
+
+/// What one byte of a frame is.
+pub(super) enum Part {
+    /// `is_late`: it ends padding or repeats the ID in force, and is not the frame's first byte.
+    Id {
+        id: u8,
+        at: usize,
+        is_late: bool,
+    },
+    /// The flag of an ID in byte 14 is set. No byte follows for it to delay, so formatters clear it.
+    StrayFlag,
+    Padding(u8),
+    /// With the ID in force, if that is known.
+    Data(Option<u8>, u8),
+}
+
+/// Calls `visit` with each part of the frame, and follows its IDs. Data is assumed until an ID is known.
+#[inline(always)]
+pub(super) fn parts(frame: &Frame, id: &mut Option<u8>, mut visit: impl FnMut(Part)) {
+    let (restored, _) = restore(frame);
+    let byte = |id, at: usize| {
+        if id == Some(NULL_ID) { Part::Padding(restored[at]) } else { Part::Data(id, restored[at]) }
+    };
+    for at in (0..LEN).step_by(2) {
+        let (before, has_flag) = (*id, frame[LEN - 1] >> (at / 2) & 1 != 0);
+        if frame[at] & 1 != 0 {
+            let named = frame[at] >> 1;
+            let is_late = at > 0 && (before == Some(named) || before == Some(NULL_ID));
+            visit(Part::Id { id: named, at, is_late });
+            *id = Some(named);
+        } else {
+            visit(byte(before, at));
+        }
+        if at + 2 < LEN {
+            visit(byte(if has_flag { before } else { *id }, at + 1));
+        } else if has_flag && frame[at] & 1 != 0 {
+            visit(Part::StrayFlag);
+        }
+    }
+}
+
 /// The IDs that the frame names.
 pub(super) fn ids(frame: &Frame) -> impl Iterator<Item = u8> {
     frame.iter().step_by(2).filter(|&&byte| byte & 1 != 0).map(|byte| byte >> 1)

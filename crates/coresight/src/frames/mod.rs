@@ -16,11 +16,15 @@
 //! assert_eq!(stream, b"first source");
 //! ```
 
+mod aligner;
+mod cost;
 mod deformatter;
 mod formatter;
 mod frame;
+mod phase;
 mod recognise;
 
+pub use aligner::Aligner;
 pub use deformatter::{Deformatter, Loss, Progress};
 pub use formatter::Formatter;
 
@@ -30,7 +34,8 @@ pub use formatter::Formatter;
 pub enum Framing {
     /// The bytes of one source, as it made them.
     Unformatted,
-    /// Frames of 16 bytes from the first byte on, as an ETB, ETF or ETR stores them.
+    /// Frames of 16 bytes with nothing between them, as an ETB, ETF or ETR stores them. A [`Deformatter`] takes them
+    /// from the first byte on, and an [`Aligner`] finds them in a capture from a pin.
     Memory,
     /// What a TPIU sends: frames with full and half syncs among them. It is read from the first full sync.
     Port,

@@ -50,7 +50,9 @@ impl Framing {
 fn losses(framing: Framing, mut sample: &[u8], from: usize) -> usize {
     if framing == Framing::Memory {
         let frames = sample[from - from % frame::LEN..].as_chunks().0.iter();
-        return frames.filter(|frame| !frame::ids(frame).all(frame::is_legal)).count();
+        return frames
+            .filter(|frame| !frame::is_filler(frame) && !frame::ids(frame).all(frame::is_legal))
+            .count();
     }
     let (mut deformatter, mut count) = (Deformatter::new(framing), 0);
     while !sample.is_empty() {
@@ -64,7 +66,10 @@ fn losses(framing: Framing, mut sample: &[u8], from: usize) -> usize {
 /// Frames name a few IDs again and again, where other bytes would seem to name many, and illegal ones.
 fn has_frames(buffer: &[u8]) -> bool {
     let (frames, tail) = buffer.as_chunks();
-    let frames = frames.iter().filter(|frame| !frame::is_barrier(frame)).take(FRAME_SAMPLE);
+    let frames = frames
+        .iter()
+        .filter(|frame| !frame::is_barrier(frame) && !frame::is_filler(frame))
+        .take(FRAME_SAMPLE);
     let legal: Vec<_> = frames.clone().take_while(|frame| frame::ids(frame).all(frame::is_legal)).collect();
     let ids: Vec<u8> = legal.iter().flat_map(|frame| frame::ids(frame)).collect();
     let sources = ids.iter().filter(|&&id| frame::is_source(id)).collect::<BTreeSet<_>>().len();

@@ -177,6 +177,12 @@ impl PacketDecoder for Decoder {
         }
     }
 
+    fn pause(&mut self, workspace: &mut Workspace<'_>) {
+        if !self.walker.cycles_are_time {
+            self.release(self.walker.offset, false, workspace);
+        }
+    }
+
     fn break_off(&mut self, offset: u64, workspace: &mut Workspace<'_>) -> &mut Walker {
         self.release(offset, false, workspace);
         self.follows_write = false;

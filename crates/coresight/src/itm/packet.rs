@@ -63,6 +63,19 @@ pub enum Packet {
 pub(super) const GLOBAL_LOW_BITS: u32 = 26;
 
 impl Packet {
+    /// Whether real hardware often sends it. Nearly any bytes parse as ITM, but a DWT has few kinds of packet, and few
+    /// ITMs have a second page of ports.
+    pub fn is_usual(&self) -> bool {
+        match *self {
+            // Counters, exceptions, PC samples and watchpoints.
+            Packet::Hardware { source, size, .. } => {
+                matches!((source, size), (0 | 3, 1) | (1, 2) | (2, 1 | 4) | (8..=23, _))
+            }
+            Packet::Extension { .. } | Packet::Bad(_) => false,
+            _ => true,
+        }
+    }
+
     pub(crate) fn name(&self) -> &'static str {
         match self {
             Packet::Sync => "sync",

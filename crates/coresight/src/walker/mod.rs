@@ -14,11 +14,11 @@ use unspool_flow::{
     Depth, Event, EventKind, Evidence, ExceptionClass, GapCause, Isa, Place, Resync, Security, Time,
 };
 
-use crate::Config;
+use crate::{Config, Profile, Protocol};
 pub(crate) use fast::{BatchReader, Followed};
 use report::{Message, Report};
 pub(crate) use rules::Waypoints;
-pub(crate) use tokens::{Inference, MAX_TOKENS, Token};
+pub(crate) use tokens::{Inference, MAX_TOKENS, Target, Token};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Position {
@@ -30,6 +30,16 @@ enum Position {
         from: u64,
         link: Option<u64>,
     },
+}
+
+/// What flow needs before it can resume, beside an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Wait {
+    Nothing,
+    /// The trace did not fit the code, for this cause. Older trace may follow newer here, so the address that
+    /// compressed ones build on is in doubt.
+    WholeAddress(GapCause),
+    SyncPoint,
 }
 
 /// An exception or a failed transaction has left `from`, and the trace has not yet said where to.
@@ -61,6 +71,9 @@ pub(crate) struct Walker {
     pub(crate) offset: u64,
     rules: Waypoints,
     resync: Resync,
+    /// Whether a mismatch is most likely a seam in the trace. An application core with ETMv4 or ETE runs a kernel that
+    /// patches itself, and the addresses after such a mismatch are sound.
+    suspects_seams: bool,
     depth: Depth,
 
     position: Position,
@@ -70,7 +83,7 @@ pub(crate) struct Walker {
     /// Whether the last of the enable and disable events was an enable.
     enabled: bool,
     gap: GapTracker,
-    waits_for_sync: bool,
+    wait: Wait,
 
     context: ContextTracker,
     /// As [`Config::cycles_are_time`].
@@ -91,6 +104,8 @@ impl Walker {
             offset: range.start,
             rules,
             resync: config.resync,
+            suspects_seams: config.core.profile != Profile::A
+                || !matches!(config.protocol, Protocol::Etm4 | Protocol::Ete),
             depth: config.depth,
             position: Position::Unknown,
             aarch64: false,
@@ -98,9 +113,9 @@ impl Walker {
             async_branch: None,
             enabled: false,
             gap: GapTracker::default(),
-            waits_for_sync: false,
             context,
             cycles_are_time: config.cycles_are_time || config.elapsed.is_some(),
+            wait: Wait::Nothing,
             report,
             end: range.end,
             done: false,
@@ -121,7 +136,7 @@ impl Walker {
     pub(crate) fn sync(&mut self, workspace: &mut Workspace<'_>) {
         // A chunk that never took over leaves all its trace to the one before.
         self.done |= self.report.muted && self.end.is_some_and(|end| self.offset >= end);
-        self.waits_for_sync = false;
+        self.wait = Wait::Nothing;
         if self.gap.cause() != Some(GapCause::Guest) {
             self.end_gap(None, workspace);
             self.event(EventKind::Sync, workspace);
@@ -131,7 +146,7 @@ impl Walker {
     /// Says that a decoder which began at the sync point at `sync_offset` now knows all that this one does, so
     /// that one chunk can end here and the next begin. Call it just after [`Walker::address`].
     pub(crate) fn hand_over(&mut self, sync_offset: u64, workspace: &mut Workspace<'_>) {
-        if self.waits_for_sync {
+        if self.wait != Wait::Nothing {
             // The address was ignored, so only the next sync point brings the two into step.
             return;
         }
@@ -171,14 +186,17 @@ impl Walker {
         }
     }
 
-    /// Flow goes on at `pointer`: the target of a branch or an exception, or where tracing starts.
-    pub(crate) fn address(&mut self, pointer: u64, workspace: &mut Workspace<'_>) {
+    /// Flow goes on at `target`: that of a branch or an exception, or where tracing starts.
+    pub(crate) fn address(&mut self, target: Target, workspace: &mut Workspace<'_>) {
+        let pointer = target.pointer();
         let (address, _) = self.resolve(pointer);
         if self.contradicts(pointer) {
             self.mismatch(Evidence::Outcome, Evidence::Address(address), workspace);
         }
-        if self.waits_for_sync {
-            return;
+        match (self.wait, target) {
+            (Wait::SyncPoint, _) => return,
+            (Wait::WholeAddress(cause), Target::Compressed(_)) => return self.lose(cause, workspace),
+            _ => self.wait = Wait::Nothing,
         }
         self.report.close(Some(address), workspace.sink);
         let before = std::mem::replace(&mut self.position, Position::At(pointer));
@@ -201,9 +219,9 @@ impl Walker {
     /// As [`Walker::address`], for the one that a sync point restates. A chunk starts from that whatever came before,
     /// so flow resumes there even if it shows a fault.
     pub(crate) fn sync_address(&mut self, pointer: u64, workspace: &mut Workspace<'_>) {
-        self.address(pointer, workspace);
-        if std::mem::take(&mut self.waits_for_sync) {
-            self.address(pointer, workspace);
+        self.address(Target::Whole(pointer), workspace);
+        if std::mem::replace(&mut self.wait, Wait::Nothing) != Wait::Nothing {
+            self.address(Target::Whole(pointer), workspace);
         }
     }
 
@@ -229,6 +247,7 @@ impl Walker {
         return_to: Option<u64>,
         workspace: &mut Workspace<'_>,
     ) {
+        let return_to = return_to.filter(|_| !matches!(self.wait, Wait::WholeAddress(_)));
         let return_address = return_to.map(|pointer| self.resolve(pointer).0);
         if self.async_branch.is_none()
             && let Some(address) = return_address
@@ -289,9 +308,9 @@ impl Walker {
 
     /// A guest runs, in the host's thread that `virtual_machine` names. The gap lasts until the host's next address.
     pub(crate) fn enter_guest(&mut self, virtual_machine: Option<u32>, workspace: &mut Workspace<'_>) {
-        let waited_for_sync = self.waits_for_sync;
+        let wait = self.wait;
         self.lose(GapCause::Guest, workspace);
-        self.waits_for_sync = waited_for_sync;
+        self.wait = wait;
         self.context.place.virtual_machine =
             virtual_machine.map(u64::from).or(self.context.place.virtual_machine);
         self.locate(None, false, workspace);
@@ -353,7 +372,13 @@ impl Walker {
         self.position = Position::Unknown;
         self.async_branch = None;
         self.returns.clear();
-        self.waits_for_sync = self.resync == Resync::SyncPoint;
+        self.wait = match cause {
+            _ if self.resync == Resync::SyncPoint => Wait::SyncPoint,
+            GapCause::Mismatch { .. } | GapCause::BadInstruction if self.suspects_seams => {
+                Wait::WholeAddress(cause)
+            }
+            _ => self.wait,
+        };
     }
 
     /// The trace ends at [`Walker::offset`].

@@ -3,7 +3,7 @@
 use unspool_flow::engine::{BasicBlock, Needs, WalkGuard, Workspace, pointer};
 use unspool_flow::{Block, Depth, Effect, EventKind, Evidence, GapCause, Isa};
 
-use super::{Position, Walker};
+use super::{Position, Target, Walker};
 
 impl Walker {
     /// The next waypoint ran, and was taken or not.
@@ -101,7 +101,7 @@ impl Walker {
             self.execute(basic_block, false, workspace);
         }
         // The code does not lead there, but the trace proves that this one instruction ran.
-        self.address(source, workspace);
+        self.address(Target::Compressed(source), workspace);
         match self.next_basic_block(&mut WalkGuard::new(), workspace) {
             Some(basic_block) if basic_block.instructions.instruction_count() == 1 => {
                 self.execute(basic_block, true, workspace)
@@ -140,7 +140,7 @@ impl Walker {
             }
         }
         if let Some(pointer) = to {
-            self.address(pointer, workspace);
+            self.address(Target::Compressed(pointer), workspace);
         }
         self.returns.clear();
     }
@@ -176,9 +176,9 @@ impl Walker {
     /// the address out if it is on top of its return stack (TRCCONFIGR.RS, or bit 29 of a PTM's ETMCR).
     pub(crate) fn infer_target(&mut self, workspace: &mut Workspace<'_>) {
         match self.position {
-            Position::At(here) if self.async_branch.is_some() => self.address(here, workspace),
+            Position::At(here) if self.async_branch.is_some() => self.address(Target::Whole(here), workspace),
             Position::Branched { .. } => match self.returns.pop() {
-                Some(caller) => self.address(caller, workspace),
+                Some(caller) => self.address(Target::Whole(caller), workspace),
                 None if self.rules.return_stack => self.lose(GapCause::UnknownCaller, workspace),
                 None => self.mismatch(Evidence::Target, Evidence::Outcome, workspace),
             },
@@ -242,7 +242,7 @@ impl Walker {
         self.report.block(&block, workspace.sink);
         self.position = Position::At(pointer(block.last(), block.isa()));
         self.mismatch(Evidence::Taken(true), Evidence::Taken(false), workspace);
-        self.address(basic_block.successor_pointer(false), workspace);
+        self.address(Target::Whole(basic_block.successor_pointer(false)), workspace);
     }
 }
 

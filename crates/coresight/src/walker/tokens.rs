@@ -26,7 +26,29 @@ pub(crate) struct Token {
     /// Only for a sink that wants time.
     pub(crate) cycles: Option<u32>,
     /// A pointer that suits the execution state.
-    pub(crate) target: Option<u64>,
+    pub(crate) target: Option<Target>,
+}
+
+/// A pointer, by how its packet gave it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Target {
+    /// With 32 bits or more.
+    Whole(u64),
+    /// As a change to an earlier address.
+    Compressed(u64),
+}
+
+impl Target {
+    #[inline(always)]
+    pub(crate) fn new(pointer: u64, is_whole: bool) -> Target {
+        if is_whole { Target::Whole(pointer) } else { Target::Compressed(pointer) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn pointer(self) -> u64 {
+        let (Target::Whole(pointer) | Target::Compressed(pointer)) = self;
+        pointer
+    }
 }
 
 impl Token {
@@ -115,7 +137,7 @@ impl BatchReader for TokenBatches<'_> {
         }
         let excess = count.saturating_sub(BATCH_ATOMS);
         let (end, cycles, target) = match excess {
-            0 => (TokenCursor::new(&tokens[1..]), token.cycles, token.target),
+            0 => (TokenCursor::new(&tokens[1..]), token.cycles, token.target.map(Target::pointer)),
             _ => (TokenCursor { tokens, done: token.count - excess }, None, None),
         };
         (self.end, self.count, self.cycles) = (end, count - excess, cycles);

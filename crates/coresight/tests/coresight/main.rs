@@ -1,5 +1,6 @@
 //! Every protocol, on traces that the tests construct.
 
+mod alignment;
 mod config;
 mod etm4;
 mod frames;

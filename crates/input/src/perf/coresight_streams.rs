@@ -27,6 +27,7 @@ pub(super) fn streams(
         data.areas.iter().flat_map(|area| area.pieces.iter().map(|piece| (area.owner, piece))).collect();
     pieces.sort_by_key(|(_, piece)| (piece.time, piece.range.start));
     let buffers = pieces.iter().map(|(_, piece)| FramedTrace {
+        may_slip: false,
         bytes: piece.bytes.clone(),
         range: piece.range.clone(),
         framing: if piece.unformatted { Framing::Unformatted } else { Framing::Memory },

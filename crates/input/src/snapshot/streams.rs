@@ -11,6 +11,7 @@ use crate::{Overrides, Stream, Streams};
 impl Snapshot {
     pub(crate) fn trace_streams(&self, overrides: &Overrides) -> Result<Streams, Error> {
         let whole = |buffer: &Buffer| FramedTrace {
+            may_slip: false,
             bytes: buffer.bytes.clone(),
             range: 0..buffer.bytes.len(),
             framing: overrides.framing.unwrap_or(buffer.framing),

@@ -1,5 +1,6 @@
 //! Tests of the Intel PT decoder, one topic a module.
 
+mod arriving;
 mod code;
 mod corpus;
 mod damage;

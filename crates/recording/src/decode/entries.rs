@@ -34,7 +34,7 @@ pub struct Entries<'a> {
 }
 
 #[derive(Default)]
-struct Collector {
+pub(super) struct Collector {
     skips_blocks: bool,
     entries: Vec<Entry>,
     stream: usize,
@@ -56,8 +56,7 @@ impl Recording {
 
     /// Calls `visit` with the same entries but for the blocks, decoded on all cores, until it fails.
     pub fn for_each_event<E>(&self, mut visit: impl FnMut(&Entry) -> Result<(), E>) -> Result<Summary, E> {
-        let new_listing = || Collector { skips_blocks: true, ..Collector::default() };
-        self.list(new_listing, |entries| entries.iter().try_for_each(&mut visit))
+        self.list(Collector::of_events, |entries| entries.iter().try_for_each(&mut visit))
     }
 }
 
@@ -86,6 +85,10 @@ impl std::fmt::Debug for Entries<'_> {
 }
 
 impl Collector {
+    pub(super) fn of_events() -> Collector {
+        Collector { skips_blocks: true, ..Collector::default() }
+    }
+
     fn add(&mut self, item: Item) {
         self.entries.push(Entry { item, stream: self.stream, thread: self.thread, time: self.time });
     }

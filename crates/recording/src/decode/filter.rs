@@ -30,6 +30,8 @@ pub(super) struct Filter<'a, S> {
     selected: bool,
     /// Whether the sink gets what is not selected, too.
     pub(super) passes_all: bool,
+    /// The cause of the latest loss that the decoder was told of.
+    pub(super) lost_as: GapCause,
 }
 
 impl<'a, S: Sink> Filter<'a, S> {
@@ -53,6 +55,7 @@ impl<'a, S: Sink> Filter<'a, S> {
             is_stream_selected: recording.is_selected(job.stream),
             selected: false,
             passes_all: false,
+            lost_as: GapCause::LostTrace,
         };
         filter.select();
         filter
@@ -137,7 +140,11 @@ impl<S: Sink> Sink for Filter<'_, S> {
 
     fn gap(&mut self, gap: &Gap) {
         let mut gap = *gap;
-        gap.cause = self.recording.program.cause_of(&gap);
+        gap.cause = if gap.cause == GapCause::LostTrace {
+            self.lost_as
+        } else {
+            self.recording.program.cause_of(&gap)
+        };
         gap.offset += self.base;
         gap.end_offset += self.base;
         gap.time = gap.time.map(|ticks| self.stream.time_at(ticks));

@@ -10,6 +10,7 @@
 //!                                            Pool -> Merge -> the caller   (on the calling thread)
 //! ```
 
+mod code_check;
 mod count;
 mod cycle_counter;
 mod cycle_probe;
@@ -18,6 +19,7 @@ mod filter;
 mod job_decoder;
 mod list;
 mod listing;
+mod live;
 mod merge;
 mod plan;
 mod pool;
@@ -32,6 +34,7 @@ pub use count::Counts;
 pub use entries::{Entries, Entry};
 pub use job_decoder::JobDecoder;
 pub use listing::{Listing, Order};
+pub use live::{LiveRecording, NewTrace};
 pub use plan::Job;
 pub use summary::{GapTotal, Summary};
 pub use totals::{Cycles, Totals};

@@ -139,6 +139,7 @@ impl Recording {
         selection.admits_cpu(stream.cpu())
             && selection.admits_buffer(stream.buffer())
             && selection.admits_trace_id(stream.trace_id())
+            && (!selection.messages_only || stream.trace_protocol().instruction_sets().is_empty())
             && stream.tid().is_none_or(admits_owner)
     }
 

@@ -1,6 +1,6 @@
 //! A job in progress, which any thread can take further.
 
-use unspool_flow::{Cache, Chunk, Code, Decoder, Sink, Time};
+use unspool_flow::{Cache, Chunk, Code, Decoder, Sink, Time, Trace};
 
 use super::filter::{Filter, ThreadAndTime};
 use super::plan::Job;
@@ -41,6 +41,20 @@ impl<'a> RunningJob<'a> {
         }
     }
 
+    /// Decodes no more than the first `size` bytes, as if the trace ended there.
+    pub(super) fn run_start(
+        mut self,
+        size: u64,
+        cache: &mut Cache,
+        summary: &mut PartialSummary,
+        sink: &mut impl Sink,
+    ) {
+        let bytes = self.job.fragment.read(self.offset..self.offset + size);
+        let filter = &mut Filter::new(self.recording, &self.job, &mut self.position, summary, sink);
+        self.decoder.push(&bytes, cache, &mut self.code, filter);
+        self.decoder.finish(cache, &mut self.code, filter);
+    }
+
     /// Decodes until the sink is full, and returns whether the job is finished.
     pub(super) fn run(
         &mut self,
@@ -67,7 +81,7 @@ impl<'a> RunningJob<'a> {
             }
         }
         job.fragment.release(job.offsets());
-        summary.trace_bytes += job.size();
+        summary.add_bytes(job.stream, job.size());
         recording.advance(job.size());
         true
     }

@@ -23,6 +23,8 @@ pub struct Summary {
     pub gaps: Vec<GapTotal>,
     /// The limits that an analysis came up against.
     pub warnings: Vec<Warning>,
+    /// Those of `trace_bytes` that are of streams of instructions.
+    pub(super) instruction_bytes: u64,
 }
 
 /// The gaps with one cause and remedy in one module.
@@ -49,8 +51,14 @@ impl Summary {
         let mut sum = PartialSummary::default();
         let mut warnings = Vec::new();
         for part in [std::mem::take(self), other] {
-            let Summary { trace_bytes, has_flow, events, .. } = part;
-            sum.merge(PartialSummary { trace_bytes, has_flow, events, gaps: BTreeMap::new() });
+            let Summary { trace_bytes, instruction_bytes, has_flow, events, .. } = part;
+            sum.merge(PartialSummary {
+                trace_bytes,
+                instruction_bytes,
+                has_flow,
+                events,
+                gaps: BTreeMap::new(),
+            });
             part.gaps.into_iter().for_each(|total| sum.add(total));
             warnings.extend(part.warnings);
         }
@@ -66,13 +74,21 @@ impl Summary {
 /// One thread's share of a [`Summary`].
 #[derive(Default)]
 pub(super) struct PartialSummary {
-    pub(super) trace_bytes: u64,
+    trace_bytes: u64,
+    instruction_bytes: u64,
     pub(super) has_flow: bool,
     pub(super) events: u64,
     gaps: BTreeMap<(&'static str, Option<usize>, &'static str), GapTotal>,
 }
 
 impl PartialSummary {
+    pub(super) fn add_bytes(&mut self, stream: &Stream, bytes: u64) {
+        self.trace_bytes += bytes;
+        if !stream.trace_protocol().instruction_sets().is_empty() {
+            self.instruction_bytes += bytes;
+        }
+    }
+
     pub(super) fn add_gap(&mut self, recording: &Recording, stream: &Stream, gap: &Gap) {
         let address = if gap.cause.depends_on_code() { gap.address } else { None };
         let module =
@@ -100,6 +116,7 @@ impl PartialSummary {
 
     pub(super) fn merge(&mut self, other: PartialSummary) {
         self.trace_bytes += other.trace_bytes;
+        self.instruction_bytes += other.instruction_bytes;
         self.has_flow |= other.has_flow;
         self.events += other.events;
         other.gaps.into_values().for_each(|total| self.add(total));
@@ -110,6 +127,7 @@ impl PartialSummary {
         gaps.sort_by_key(|total| Reverse((total.trace_bytes, total.count)));
         Summary {
             trace_bytes: self.trace_bytes,
+            instruction_bytes: self.instruction_bytes,
             has_flow: self.has_flow,
             events: self.events,
             gaps,

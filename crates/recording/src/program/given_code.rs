@@ -20,6 +20,14 @@ impl Program {
             CodeFile::Elf { ref path, bias } => {
                 self.map_binary(Binary::open_elf(path).map_err(unusable)?, bias)
             }
+            CodeFile::Hex { ref path } => {
+                let binary = Binary::open_hex(path).map_err(unusable)?;
+                for range in binary.ranges() {
+                    self.given.push(self.region(range.start, range.end - range.start, range.start));
+                }
+                self.add_module(binary);
+                Ok(())
+            }
             CodeFile::Raw { ref path, offset, size, address } => {
                 let binary = Binary::raw(path).map_err(unusable)?;
                 let rest = binary.bytes_at(offset).len() as u64;

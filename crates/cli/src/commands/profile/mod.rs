@@ -1,10 +1,11 @@
 //! `unspool profile`
 
 mod dwt;
+mod live;
 mod neighbours;
 mod reports;
 
-use std::io::Write;
+use std::io::{self, IsTerminal, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -16,6 +17,7 @@ use serde_json::Value;
 use crate::args::{Frames, FullNames, Inputs, ReportFormat, SortKey};
 use crate::session::{Usage, print};
 use crate::text::table::{self, Cell};
+use crate::wire::Wire;
 
 const DEFAULT_ROWS: usize = 30;
 
@@ -91,11 +93,29 @@ impl Args {
     }
 }
 
-pub(crate) fn run(args: &Args) -> Result<ExitCode> {
+pub(crate) fn run(args: Args) -> Result<ExitCode> {
     if args.wants_user_lines() && args.by != Grouping::Line {
         bail!(Usage("--user-lines and --library apply to source lines; add --by line".into()));
     }
-    let Report { mut totals, mut tables, status } = match (args.slowest, &args.function, args.by) {
+    if let [path] = &args.inputs.paths[..]
+        && args.format == ReportFormat::Text
+        && io::stdout().is_terminal()
+        && let Some(wire) = Wire::open(path, args.inputs.reading.baud)?
+    {
+        return live::run(args, wire);
+    }
+    print_report(&args)
+}
+
+fn print_report(args: &Args) -> Result<ExitCode> {
+    let report = report_of(args)?;
+    let status = report.status;
+    print(|out| write_report(args, report, out))?;
+    Ok(status)
+}
+
+fn report_of(args: &Args) -> Result<Report> {
+    let mut report = match (args.slowest, &args.function, args.by) {
         (Some(count), Some(pattern), _) => reports::slowest(args, pattern, count.get())?,
         (_, Some(pattern), _) if args.callers || args.callees => neighbours::report(args, pattern)?,
         (_, _, Grouping::Line) => reports::lines(args)?,
@@ -103,31 +123,36 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     };
     if let Some(key) = args.sort {
         // A table that lacks the column keeps its order, if another has it.
-        let tables = tables.iter_mut().filter(|(_, rows)| !rows.is_empty());
+        let tables = report.tables.iter_mut().filter(|(_, rows)| !rows.is_empty());
         tables.map(|(_, rows)| key.sort(rows)).reduce(Result::or).transpose()?;
     }
+    Ok(report)
+}
+
+fn write_report(
+    args: &Args,
+    Report { mut totals, tables, .. }: Report,
+    out: &mut impl Write,
+) -> io::Result<()> {
     let is_cut = args.format == ReportFormat::Text && args.slowest.is_none();
     let top = args.top.unwrap_or(if is_cut { DEFAULT_ROWS } else { 0 });
-    print(|out| {
-        for (number, (name, mut rows)) in tables.into_iter().enumerate() {
-            let omitted = rows.drain(table::shown_rows(rows.len(), top)..).count();
-            if args.format == ReportFormat::Json {
-                totals.push(Cell::json(name, Value::from_iter(rows.into_iter().map(table::object))));
-                continue;
-            }
-            if number > 0 {
-                writeln!(out)?;
-            }
-            if rows.is_empty() {
-                writeln!(out, "no {name}")?;
-            }
-            table::write_text(&rows, out)?;
-            table::write_omitted(omitted, out)?;
+    for (number, (name, mut rows)) in tables.into_iter().enumerate() {
+        let omitted = rows.drain(table::shown_rows(rows.len(), top)..).count();
+        if args.format == ReportFormat::Json {
+            totals.push(Cell::json(name, Value::from_iter(rows.into_iter().map(table::object))));
+            continue;
         }
-        match args.format {
-            ReportFormat::Text => Ok(()),
-            ReportFormat::Json => writeln!(out, "{:#}", Value::Object(table::object(totals))),
+        if number > 0 {
+            writeln!(out)?;
         }
-    })?;
-    Ok(status)
+        if rows.is_empty() {
+            writeln!(out, "no {name}")?;
+        }
+        table::write_text(&rows, out)?;
+        table::write_omitted(omitted, out)?;
+    }
+    match args.format {
+        ReportFormat::Text => Ok(()),
+        ReportFormat::Json => writeln!(out, "{:#}", Value::Object(table::object(totals))),
+    }
 }

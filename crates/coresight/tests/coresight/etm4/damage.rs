@@ -149,3 +149,18 @@ fn lost_trace_drops_half_a_packet_and_a_reset_starts_afresh() {
     assert_eq!(before.gaps().next().unwrap().offset, first.len() as u64);
     assert_eq!(after, before);
 }
+
+#[test]
+fn after_a_mismatch_in_firmware_only_a_long_address_resumes_flow() {
+    let code = halves(&[t32::NOP, t32::BX_LR, t32::BX_LR]);
+    for name in ["cortex-m33", "cortex-m7"] {
+        let log = run(&core(name, &[]), &code, |trace| {
+            // The second atom has no address before it. Short and exact-match addresses follow, and an exception.
+            trace.start(0x1001).atoms("EE").address(0x1005).atoms("E").address(0x1001).atoms("E");
+            trace.exception(IRQ, 0x1003).address(0x1005).atoms("E");
+            trace.bytes(&[0x9b, 0x02, 0x10, 0, 0]).atoms("E")
+        });
+        assert_eq!(log.addresses(), [0x1000, 0x1002, 0x1004]);
+        assert_eq!(log.gaps().last().and_then(|gap| gap.resume_address), Some(0x1004));
+    }
+}

@@ -92,7 +92,7 @@ fn long_speculation_resolves_alike_on_both_paths() {
     let image = words(&(0..200).map(|index| a64::b_ne(-index.min(3))).collect::<Vec<_>>());
     let steps = prop::collection::vec(any::<(u8, u8)>(), 1500);
     proptest!(ProptestConfig { cases: 12, max_shrink_iters: 0, ..seeded() }, |(depth in 1..40u8, steps in steps)| {
-        let config = core("cortex-r52", &[&format!("TRCIDR8={depth}"), "TRCCONFIGR=0x10"]);
+        let config = core("cortex-a53", &[&format!("TRCIDR8={depth}"), "TRCCONFIGR=0x10"]);
         let (mut trace, mut uncommitted) = (TraceBuilder::new(&config), 0);
         trace.in_state(0, true).start(0x1000);
         for (choice, number) in steps {

@@ -113,3 +113,13 @@ fn a_cortex_m7_can_cancel_its_newest_element() {
     assert_eq!(log.gaps().next(), None);
     assert_eq!(log.addresses(), [&[0x1000, 0x1002].repeat(4)[..], &[0x1000, 0x1004, 0x1002]].concat());
 }
+
+#[test]
+fn the_last_element_of_a_cortex_m7_stands_unless_it_resolves_elements_by_packet() {
+    let code = halves(&[t32::NOP, 0xe7fd]);
+    let plain = run(&core("cortex-m7", &[]), &code, |trace| trace.start(0x1001).atoms("EEE"));
+    assert_eq!(plain.addresses(), [0x1000, 0x1002].repeat(3));
+    let resolving =
+        run(&core("cortex-m7", &[]), &code, |trace| trace.start(0x1001).atoms("E").commit(1).atoms("EE"));
+    assert_eq!(resolving.addresses(), [0x1000, 0x1002].repeat(2));
+}

@@ -111,10 +111,35 @@ fn the_context_id_names_the_thread() {
 fn the_wrong_code_and_java_are_gaps() {
     let java = Some(Location::new(0x2001, InstructionSet::Jazelle));
     let java = Packet::Branch { target: java, change: None, cycles: None };
-    let packets = [atoms("E"), branch(0x1008), atoms("E"), java, atoms("EE"), branch(0x1000), atoms("E")];
+    let packets = [
+        atoms("E"),
+        branch(0x8000_1008),
+        branch(0x1008),
+        atoms("E"),
+        java,
+        atoms("EE"),
+        branch(0x1000),
+        atoms("E"),
+    ];
     let log = run(&core("cortex-a8", &[]), &words(&[NOP, NOP, BX_LR]), 0x1000, &packets);
-    let wanted = ["1000-1000", "mismatch 1004..1008", "1008-1008>?", "unsupported 1008..1000", "1000-1000"];
+    let wanted = [
+        "1000-1000",
+        "mismatch 1004..80001008",
+        "mismatch 80001008..1008",
+        "1008-1008>?",
+        "unsupported 1008..1000",
+        "1000-1000",
+    ];
     assert_eq!(log.story(), wanted);
+}
+
+#[test]
+fn after_a_mismatch_a_compressed_address_resumes_nothing() {
+    let again = [isync(SyncReason::Periodic, 0x1004), atoms("E")];
+    let packets =
+        [&[atoms("E"), branch(0x1008), atoms("E"), branch(0x1000), atoms("EE")], &again[..]].concat();
+    let log = run(&core("cortex-r5", &[]), &words(&[NOP, NOP, BX_LR]), 0x1000, &packets);
+    assert_eq!((log.addresses(), log.gaps().count()), (vec![0x1000, 0x1004], 1));
 }
 
 #[test]
