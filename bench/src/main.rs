@@ -14,6 +14,7 @@ mod programs;
 mod race;
 mod scale;
 mod table;
+mod viewer;
 mod workloads;
 
 use std::path::Path;
@@ -40,6 +41,7 @@ const SECTIONS: &[Section] = &[
     Section { name: "fuzzer", columns: PEERS, fill: fuzzer::fill },
     Section { name: "cache", columns: PEERS, fill: cache::fill },
     Section { name: "scale", columns: &["Cap", "MB/s", "MB/s on a tenth of it"], fill: scale::fill },
+    Section { name: "viewer", columns: viewer::COLUMNS, fill: viewer::fill },
 ];
 
 fn main() -> Result<()> {

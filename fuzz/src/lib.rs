@@ -2,6 +2,7 @@
 
 pub mod coresight;
 pub mod decoder;
+mod explorer;
 pub mod files;
 mod input;
 pub mod pt;

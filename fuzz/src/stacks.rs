@@ -29,6 +29,10 @@ fn check_selected(recording: &Recording, options: StackOptions, time: Option<u64
     profile.add(recording);
     assert_eq!(profile.functions().iter().map(|cost| cost.own.instructions).sum::<u64>(), counted);
 
+    if time.is_none() {
+        crate::explorer::check(recording, counted);
+    }
+
     let mut tree = CallTree::new(options);
     tree.add(recording);
     assert_eq!(tree.nodes().map(|node| node.weight().instructions).sum::<u64>(), counted);

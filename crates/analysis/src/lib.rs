@@ -5,10 +5,12 @@ mod annotate;
 mod backtrace;
 mod block_costs;
 mod call_graph;
+mod call_groups;
 mod calls;
 mod coverage;
 mod diff;
 mod execution;
+mod explore;
 mod functions;
 mod hot_lines;
 mod place;
@@ -35,6 +37,12 @@ pub use diff::{
     ProfileDiff, StackChange, StackCost, StackDiff, ThreadDiff, ThreadSide,
 };
 pub use execution::{ExecutedBinary, Execution, Exit, FileBlock};
+pub use explore::{
+    Bar, CallPlace, DurationBin, Durations, ExploredCall, Explorer, IpcBar, Lane, Picture, Subject,
+    TrackInfo, View,
+};
+#[cfg(feature = "disassembly")]
+pub use explore::{CallStep, CallSteps, RanInstruction};
 pub use functions::{
     Function, FunctionsAt, InlinedFunction, NoSuchFunction, distinct_names, functions_at, functions_in,
     select_functions, short_name,
@@ -45,5 +53,5 @@ pub use profile::{FunctionCost, ModuleCost, Profile};
 pub use slowest::{SlowCall, SlowestCalls};
 pub use sources::{SourceMap, SourceTexts};
 pub use spread::Spread;
-pub use stacks::{Ending, Entrance, Moment, StackOptions, Untraced, Weight};
+pub use stacks::{Ending, Entrance, Moment, StackOptions, Untraced, Watch, Weight};
 pub use tree::{CallTree, Node};

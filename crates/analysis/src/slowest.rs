@@ -63,12 +63,24 @@ pub struct SlowCall {
     /// Its place among [`SlowestCalls::functions`].
     pub function: usize,
     weight: Weight,
+    pub(crate) track: usize,
+    pub(crate) depth: usize,
 }
 
 impl SlowCall {
     pub(crate) fn new(track: &Track<'_>, call: WholeCall, function: usize) -> SlowCall {
-        let WholeCall { start, end, weight, .. } = call;
-        SlowCall { thread: track.thread, task: track.task, start, end, function, weight }
+        SlowCall::on(track.number, track.thread, track.task, call, function)
+    }
+
+    pub(crate) fn on(
+        track: usize,
+        thread: Option<Thread>,
+        task: Option<usize>,
+        call: WholeCall,
+        function: usize,
+    ) -> SlowCall {
+        let WholeCall { start, end, weight, depth, .. } = call;
+        SlowCall { thread, task, start, end, function, weight, track, depth }
     }
 
     /// What it cost, with all that it called.
@@ -107,18 +119,12 @@ impl SlowestCalls {
             ids.iter().enumerate().for_each(|(place, &id)| places[id] = Some(place));
         }
 
-        let new_finder = || Finder {
-            places: &places,
-            count,
-            kept: BTreeMap::new(),
-            seen: 0,
-            whole_calls: WholeCalls::default(),
-        };
+        let new_finder =
+            || Finder { places: &places, podium: Podium::new(count), whole_calls: WholeCalls::default() };
         let (finders, summary) = index.replay_whole_calls(new_finder);
-        let call_count = finders.iter().map(|finder| finder.seen).sum();
-        let kept: BTreeMap<_, _> = finders.into_iter().flat_map(|finder| finder.kept).collect();
+        let (call_count, calls) = Podium::join(finders.into_iter().map(|finder| finder.podium), count);
         SlowestCalls {
-            calls: kept.into_values().take(count).collect(),
+            calls,
             functions: selected.map(|ids| ids.iter().map(|&id| all.as_slice()[id].clone()).collect()),
             call_count,
             time_unit: index.time_unit(),
@@ -131,13 +137,48 @@ impl SlowestCalls {
 /// The time and the instructions of a call, and then its start, its track and its depth, which tell it from all others.
 type Rank = (Reverse<(u64, u64)>, [u64; 2], [usize; 3]);
 
+/// Keeps the slowest of the calls that it is given.
+pub(crate) struct Podium {
+    count: usize,
+    kept: BTreeMap<Rank, SlowCall>,
+    seen: u64,
+}
+
+impl Podium {
+    pub(crate) fn new(count: usize) -> Podium {
+        Podium { count, kept: BTreeMap::new(), seen: 0 }
+    }
+
+    /// `function` is a place among the selected ones.
+    pub(crate) fn add(&mut self, track: &Track<'_>, call: WholeCall, function: usize) {
+        let (start, weight) = (call.start, call.weight);
+        let place = [track.number, track.frames.len(), function];
+        let rank = (Reverse((weight.time, weight.instructions)), [start.time, start.instructions], place);
+        self.seen += 1;
+        if self.kept.len() < self.count || self.kept.last_key_value().is_some_and(|(last, _)| rank < *last) {
+            self.kept.insert(rank, SlowCall::new(track, call, function));
+        }
+        if self.kept.len() > self.count {
+            self.kept.pop_last();
+        }
+    }
+
+    /// How many calls they were given in all, and the slowest `count` of those.
+    pub(crate) fn join(podiums: impl IntoIterator<Item = Podium>, count: usize) -> (u64, Vec<SlowCall>) {
+        let (mut seen, mut kept) = (0, BTreeMap::new());
+        for podium in podiums {
+            seen += podium.seen;
+            kept.extend(podium.kept);
+        }
+        (seen, kept.into_values().take(count).collect())
+    }
+}
+
 /// One thread's share of the search.
 struct Finder<'a> {
     /// By function: its place among those selected.
     places: &'a [Option<usize>],
-    count: usize,
-    kept: BTreeMap<Rank, SlowCall>,
-    seen: u64,
+    podium: Podium,
     whole_calls: WholeCalls,
 }
 
@@ -145,14 +186,8 @@ impl Observer for Finder<'_> {
     #[inline]
     fn leave(&mut self, track: &Track<'_>, frame: &Frame, ending: Ending) {
         self.whole_calls.leave(track, frame, ending, |call| {
-            let Some(&Some(function)) = self.places.get(call.function as usize) else { return };
-            let (start, weight) = (call.start, call.weight);
-            let place = [track.number, track.frames.len(), function];
-            let rank = (Reverse((weight.time, weight.instructions)), [start.time, start.instructions], place);
-            self.kept.insert(rank, SlowCall::new(track, call, function));
-            self.seen += 1;
-            if self.kept.len() > self.count {
-                self.kept.pop_last();
+            if let Some(&Some(function)) = self.places.get(call.function as usize) {
+                self.podium.add(track, call, function);
             }
         });
     }

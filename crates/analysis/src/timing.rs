@@ -15,6 +15,10 @@ struct Common {
 }
 
 impl Timing {
+    pub(crate) fn of(index: &Index<'_>) -> Timing {
+        Timing(Some(Common { unit: index.time_unit(), has_cycles: index.has_cycles }))
+    }
+
     pub(crate) fn add(&mut self, index: &Index<'_>, summary: &Summary) {
         self.include(index.time_unit(), index.has_cycles, summary);
     }

@@ -8,6 +8,8 @@ use crate::stacks::{Ending, Entrance, Frame, Moment, Track, Weight};
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct WholeCall {
     pub(crate) function: FunctionId,
+    /// How many frames are around its first.
+    pub(crate) depth: usize,
     pub(crate) start: Moment,
     pub(crate) end: Moment,
     pub(crate) weight: Weight,
@@ -41,6 +43,7 @@ impl WholeCalls {
     ) {
         let call = WholeCall {
             function: frame.function,
+            depth: track.frames.len(),
             start: frame.start,
             end: track.now,
             weight: track.now - frame.start,

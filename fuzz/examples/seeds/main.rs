@@ -61,6 +61,13 @@ fn main() -> io::Result<()> {
     write("intel_hex", b"\0:020000040800F2\n:0400000000BFFDD16F\n:00000001FF\n")?;
     recordings::perf_data().iter().try_for_each(|input| write("perf_data", input))?;
     recordings::programs()?.iter().try_for_each(|input| write("elf", input))?;
+    let fields = "start=0&end=9000&grain=0.5&top=0&bottom=9&tracks=0&most=99&from=5&to=300000&track=0&depth=3&position=9914\
+        &around=9920&text=handle*&name=handle_get&module=/opt/sample/requests";
+    for question in
+        "timeline instructions profile flame call steps lines source search durations compare".split(' ')
+    {
+        write("viewer", format!("{question}?{fields}").as_bytes())?;
+    }
     write("jitdump", &recordings::jit())?;
     recordings::kernels().iter().try_for_each(|input| write("kernel", input))
 }

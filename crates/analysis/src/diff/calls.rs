@@ -1,7 +1,6 @@
 //! A function's slowest call against a median one.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -10,15 +9,14 @@ use unspool_base::{Warning, WarningKind};
 use unspool_recording::{Recording, Summary, TimeUnit};
 
 use super::stacks::{MergedTree, StackDiff};
+use crate::call_groups::{Candidate, Groups, median};
 use crate::functions::{
     Catalog, Function, FunctionId, Functions, NoSuchFunction, distinct_names, select_functions,
 };
 use crate::slowest::SlowCall;
-use crate::stacks::{Ending, Frame, Index, Moment, Observer, Span, StackOptions, Track};
+use crate::stacks::{Ending, Frame, Index, Moment, Observer, Span, StackOptions, Track, Weight};
 use crate::whole_calls::WholeCalls;
 
-/// Durations that agree in so many leading bits count as one, which bounds the memory that finding the median takes.
-const DURATION_BITS: u32 = 12;
 /// What lies deeper, or finds no room, counts as its caller's.
 const MAX_DEPTH: usize = 512;
 const MAX_STACKS: usize = 1 << 20;
@@ -102,9 +100,8 @@ impl CallDiff {
 
         let (surveys, mut summary) = index.replay_whole_calls(|| Survey {
             is_wanted: &is_wanted,
-            has_time: index.has_time,
             whole_calls: WholeCalls::default(),
-            durations: HashMap::default(),
+            groups: Groups::new(index.has_time),
         });
         let calls = selected.map_err(NothingToCompare::NoSuchFunction).and_then(|_| {
             let (call_count, calls) = choose(surveys, &functions).ok_or(NothingToCompare::TooFewCalls)?;
@@ -113,94 +110,49 @@ impl CallDiff {
                 call_count,
                 median: calls[0].call,
                 slowest: calls[1].call,
-                stacks: compare(&index, calls, &mut summary),
+                stacks: compare(&index, calls, &mut summary.warnings, |it| _ = index.replay_in_order(it)),
             })
         });
         CallDiff { calls, time_unit: index.time_unit(), has_cycles: index.has_cycles, summary }
     }
 }
 
-#[derive(Clone, Copy)]
-struct Candidate {
-    function: FunctionId,
-    track: usize,
-    call: SlowCall,
-}
-
-impl Candidate {
-    /// The slowest first, in an order that no two calls of a function share.
-    fn rank(&self) -> impl Ord + use<> {
-        let (weight, start) = (self.call.weight(), self.call.start);
-        (Reverse((weight.time, weight.instructions)), start.time, start.instructions, self.track)
-    }
-}
-
 /// One thread's share of the calls.
 struct Survey<'a> {
     is_wanted: &'a [bool],
-    has_time: bool,
     whole_calls: WholeCalls,
-    durations: HashMap<(FunctionId, u64), Group>,
-}
-
-/// The calls of one function that took about as long.
-#[derive(Clone, Copy)]
-struct Group {
-    count: u64,
-    fastest: Candidate,
-    slowest: Candidate,
-}
-
-impl Group {
-    fn merge(&mut self, other: Group) {
-        self.count += other.count;
-        self.fastest = std::cmp::max_by_key(self.fastest, other.fastest, Candidate::rank);
-        self.slowest = std::cmp::min_by_key(self.slowest, other.slowest, Candidate::rank);
-    }
+    groups: Groups,
 }
 
 impl Observer for Survey<'_> {
     #[inline]
     fn leave(&mut self, track: &Track<'_>, frame: &Frame, ending: Ending) {
         self.whole_calls.leave(track, frame, ending, |call| {
-            if self.is_wanted.get(call.function as usize) != Some(&true) {
-                return;
+            if self.is_wanted.get(call.function as usize) == Some(&true) {
+                self.groups.add(track, call);
             }
-            let duration = if self.has_time { call.weight.time } else { call.weight.instructions };
-            let dropped_bits = (u64::BITS - duration.leading_zeros()).saturating_sub(DURATION_BITS);
-            let only = Candidate {
-                function: call.function,
-                track: track.number,
-                call: SlowCall::new(track, call, 0),
-            };
-            let group = Group { count: 1, fastest: only, slowest: only };
-            let key = (call.function, duration >> dropped_bits << dropped_bits);
-            self.durations.entry(key).and_modify(|known| known.merge(group)).or_insert(group);
         });
     }
 }
 
 /// Of the functions with two calls or more, the one with the slowest: its number of calls, a median call and that one.
 fn choose(surveys: Vec<Survey<'_>>, functions: &Functions) -> Option<(u64, [Candidate; 2])> {
-    let mut groups = BTreeMap::<_, Group>::new();
-    for (key, group) in surveys.into_iter().flat_map(|survey| survey.durations) {
-        groups.entry(key).and_modify(|known| known.merge(group)).or_insert(group);
-    }
-    let groups: Vec<_> = groups.into_values().collect();
+    let groups = Groups::join(surveys.into_iter().map(|survey| survey.groups));
     let of_function = groups.chunk_by(|one, other| one.slowest.function == other.slowest.function);
     let choices = of_function.filter_map(|groups| {
         let count = Some(groups.iter().map(|group| group.count).sum::<u64>()).filter(|&count| count > 1)?;
-        let mut so_far = 0;
-        let median = groups.iter().find(|group| {
-            so_far += group.count;
-            2 * so_far >= count
-        })?;
-        Some((count, [median.fastest, groups.last()?.slowest]))
+        Some((count, [median(groups)?, groups.last()?.slowest]))
     });
     choices.min_by_key(|(_, [_, slowest])| (slowest.rank(), &functions[slowest.function]))
 }
 
-fn compare(index: &Index<'_>, calls: [Candidate; 2], summary: &mut Summary) -> StackDiff {
+/// `play` must tell the collector of both calls, in order.
+pub(crate) fn compare(
+    index: &Index<'_>,
+    calls: [Candidate; 2],
+    warnings: &mut Vec<Warning>,
+    play: impl FnOnce(&mut Collector<'_>),
+) -> StackDiff {
     let side =
         |call| Side { call, first: None, path: Vec::new(), charged: Moment::default(), is_over: false };
     let mut collector = Collector {
@@ -210,13 +162,13 @@ fn compare(index: &Index<'_>, calls: [Candidate; 2], summary: &mut Summary) -> S
         sides: calls.map(side),
         is_cut: false,
     };
-    index.replay_in_order(&mut collector);
+    play(&mut collector);
     if collector.is_cut {
         let message = format!(
             "the calls have stacks over {MAX_DEPTH} frames deep, or over {MAX_STACKS} distinct stacks, \
              so some frames count as their callers; a list of calls has them all"
         );
-        summary.warnings.push(Warning::new(WarningKind::Limit, message));
+        warnings.push(Warning::new(WarningKind::Limit, message));
     }
     let mut all = Functions::default();
     all.update(&index.catalog);
@@ -227,7 +179,7 @@ fn compare(index: &Index<'_>, calls: [Candidate; 2], summary: &mut Summary) -> S
 }
 
 /// Adds up the stacks of two calls, one of which can lie in the other.
-struct Collector<'a> {
+pub(crate) struct Collector<'a> {
     catalog: &'a Catalog,
     has_time: bool,
     tree: MergedTree,
@@ -248,11 +200,14 @@ struct Side {
 
 impl Side {
     fn is_own(&mut self, track: &Track<'_>, frame: &Frame, depth: usize) -> bool {
-        let Candidate { function, track: number, call } = self.call;
-        if frame.function != function || track.number != number || self.is_over {
+        let Candidate { function, call } = self.call;
+        if frame.function != function || track.number != call.track || self.is_over {
             return false;
         }
-        if self.first.is_none() && frame.start == call.start && frame.is_call() {
+        if self.first.is_none()
+            && frame.start.wrapping_since(call.start) == Weight::default()
+            && frame.is_call()
+        {
             self.first = Some((*frame, depth));
         }
         self.first.is_some_and(|(first, first_depth)| (first.chain, first_depth) == (frame.chain, depth))

@@ -5,6 +5,7 @@ mod flow;
 mod functions;
 mod stacks;
 
+pub(crate) use calls::compare;
 pub use calls::{CallDiff, ComparedCalls, NothingToCompare};
 pub use flow::{FlowDiff, FlowOptions, FlowOutcome, ThreadDiff, ThreadSide};
 pub use functions::{FunctionChange, ProfileDiff};

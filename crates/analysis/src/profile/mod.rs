@@ -14,7 +14,7 @@ use self::sums::{ModuleSum, Sums};
 use crate::functions::{Catalog, Function, FunctionId, Functions, Namer};
 use crate::samples::{SLEEP, Samples};
 use crate::spread::Spread;
-use crate::stacks::{Index, SKETCH_BYTES, StackOptions, Weight};
+use crate::stacks::{Excerpt, Index, SKETCH_BYTES, StackOptions, Weight};
 use crate::timing::Timing;
 
 /// What each function and module cost, summed over any number of recordings.
@@ -120,6 +120,23 @@ impl Profile {
             summary.merge(samples.summary);
         }
         summary
+    }
+
+    /// That of an excerpt, unless it is given up.
+    pub(crate) fn of_excerpt(excerpt: &Excerpt<'_, '_>) -> Option<Profile> {
+        let Index { catalog, options, .. } = excerpt.index;
+        let mut sums = Sums::default();
+        for counter in excerpt.play_whole_calls(|| Counter::new(catalog))? {
+            sums.merge(catalog, counter.sums);
+        }
+        Some(Profile {
+            options: *options,
+            catalog: Arc::clone(catalog),
+            timing: Timing::of(excerpt.index),
+            sums,
+            samples: HashMap::default(),
+            has_instructions: excerpt.index.has_instructions,
+        })
     }
 
     fn add_samples(&mut self, recording: &Recording, samples: &Samples) {

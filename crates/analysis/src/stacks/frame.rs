@@ -129,6 +129,11 @@ pub(crate) struct NodeId(pub(super) u32);
 
 impl NodeId {
     pub(super) const NONE: NodeId = NodeId(u32::MAX);
+
+    /// Its place among the nodes, which is past the last for a frame that has none.
+    pub(crate) fn index(self) -> usize {
+        self.0 as usize
+    }
 }
 
 /// What a function shares with those that it tail-calls or has inlined, since one return ends them all.

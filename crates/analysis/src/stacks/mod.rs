@@ -6,14 +6,16 @@
 //! 3. [`index`] does that for all jobs in parallel, keeping only the barriers and the frames that are open at them. One
 //!    thread then settles each barrier, and may look ahead to do so.
 //! 4. [`replay`] decodes any job again, from its true stack and with the barriers settled, and tells an [`Observer`].
-//!    With [`legs`], most of that is done in the first pass instead.
+//!    With [`legs`], most of that is done in the first pass instead. An [`excerpt`] plays any part, whatever is selected.
 
 mod chains;
+mod excerpt;
 mod frame;
 mod index;
 mod legs;
 mod local;
 mod player;
+mod positions;
 mod replay;
 mod seek;
 mod steps;
@@ -24,12 +26,15 @@ use unspool_flow::Isa;
 use unspool_input::Stream;
 use unspool_recording::Recording;
 
+pub use excerpt::Watch;
+pub(crate) use excerpt::{Excerpt, Seats};
 pub use frame::{Ending, Entrance, Untraced};
 pub(crate) use frame::{Frame, NodeId, Origin};
 pub(crate) use index::Index;
 pub(crate) use legs::{LegObserver, SKETCH_BYTES, STAND_IN};
+pub(crate) use positions::Positions;
 pub(crate) use seek::StackAt;
-pub(crate) use track::{Mark, Observer, Span, Track};
+pub(crate) use track::{Mark, Observer, Resumed, Span, Track};
 pub use weight::{Moment, Weight};
 
 /// What stacks are to hold besides functions and instruction counts. Each costs time.

@@ -1,5 +1,7 @@
 //! The second pass over a stay: plays its steps from the true stack, and tells an observer of the selected part.
 
+use std::ops::Range;
+
 use super::frame::{Frame, NodeId, Untraced};
 use super::index::{Edit, Index};
 use super::legs::{LegObserver, Sketch, SketchMark};
@@ -23,9 +25,14 @@ pub(super) struct Player<'a> {
 
 impl<'a> Player<'a> {
     pub(super) fn new(index: &'a Index<'a>) -> Player<'a> {
+        Player::within(index, index.recording.selection().time.clone())
+    }
+
+    /// With a window of stamps in place of the recording's selection.
+    pub(super) fn within(index: &'a Index<'a>, window: Option<Range<u64>>) -> Player<'a> {
         let mut track = Track::new(&index.chains);
         track.is_open = false;
-        track.window = index.recording.selection().time.clone().unwrap_or(0..u64::MAX);
+        track.window = window.unwrap_or(0..u64::MAX);
         Player {
             index,
             track,
@@ -55,6 +62,9 @@ impl<'a> Player<'a> {
                 continue;
             }
             self.reach(step);
+            if let Action::Suspend(..) = step.action {
+                observer.interrupt(&self.track);
+            }
             if !self.local.play(&step.action, &mut self.track, observer) {
                 self.barrier(step, observer);
                 if let Action::End { .. } = step.action {
@@ -124,6 +134,7 @@ impl<'a> Player<'a> {
         match step.action {
             Action::Begin(_) | Action::BeginNext => {
                 let stay = &self.index.stays[stay];
+                self.track.resumed.job = stay.job as usize;
                 self.track.thread = self.index.owners[stay.owner as usize].thread;
                 self.track.owner = stay.owner as usize;
                 self.edits = &self.index.tables.edits[stay.edits as usize..];
@@ -201,6 +212,8 @@ impl<'a> Player<'a> {
         track.whole_from = checkpoint.whole_from;
         track.now = checkpoint.left;
         self.offset = Offset::new(checkpoint.left, at);
+        track.resumed.at = self.offset.apply(at);
+        track.resumed.in_job = at.instructions;
         // The time since it ran outside the selected threads and CPUs is nobody's.
         if checkpoint.was_selected {
             self.update_slice(observer);

@@ -161,7 +161,7 @@ impl<'a> Index<'a> {
         if !others.is_empty() {
             observers.extend(self.replay_jobs(&others, new_observer).0);
         }
-        Some((observers, self.with_warnings(self.summary.clone())))
+        Some((observers, self.summary()))
     }
 
     /// The same for observers that look for whole calls. The parts of an inlined call must come to one of them, in order.

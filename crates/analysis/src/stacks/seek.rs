@@ -52,7 +52,7 @@ impl Index<'_> {
             .flatten()
             .map(|stay| self.stack_at(stay, time, &mut worker, &mut cache))
             .collect();
-        (stacks, self.with_warnings(self.summary.clone()))
+        (stacks, self.summary())
     }
 
     fn stack_at<'a>(

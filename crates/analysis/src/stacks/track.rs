@@ -55,10 +55,22 @@ pub(crate) trait Observer {
     /// It can come outside any slice.
     fn mark(&mut self, track: &Track<'_>, mark: Mark) {}
 
+    /// An interrupt or an exception comes, selected or not. A trace can report one twice.
+    fn interrupt(&mut self, track: &Track<'_>) {}
+
     /// Whether to stop decoding.
     fn is_full(&self) -> bool {
         false
     }
+}
+
+/// Where a stack was last taken up.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Resumed {
+    /// A place among the index's jobs, and how many instructions of that had run.
+    pub(crate) job: usize,
+    pub(crate) in_job: u64,
+    pub(crate) at: Moment,
 }
 
 /// A stack, with its owner and its time.
@@ -75,6 +87,7 @@ pub(crate) struct Track<'a> {
     /// Outermost first.
     pub(crate) frames: Vec<Frame>,
     pub(crate) origin: Origin,
+    pub(crate) resumed: Resumed,
     /// Whether a slice has begun.
     pub(super) is_open: bool,
     /// The frames before this one have run outside the selected CPUs or threads.
@@ -94,6 +107,7 @@ impl<'a> Track<'a> {
             now: Moment::default(),
             frames: Vec::new(),
             origin: Origin::Start,
+            resumed: Resumed::default(),
             is_open: true,
             whole_from: NodeId(0),
             window: 0..u64::MAX,

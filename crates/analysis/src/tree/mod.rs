@@ -13,7 +13,7 @@ use unspool_recording::{Recording, Summary, TimeUnit};
 use self::builder::Builder;
 use self::trie::{MAX_DEPTH, MAX_NODES, Stored, Trie};
 use crate::functions::{Catalog, Function, Functions};
-use crate::stacks::{Index, SKETCH_BYTES, StackOptions, Weight};
+use crate::stacks::{Excerpt, Index, SKETCH_BYTES, StackOptions, Weight};
 use crate::timing::Timing;
 
 /// What each distinct call stack of each thread cost, summed over any number of recordings.
@@ -56,7 +56,10 @@ pub struct Node<'a> {
 impl CallTree {
     /// A tree of nothing.
     pub fn new(options: StackOptions) -> CallTree {
-        let catalog = Arc::<Catalog>::default();
+        CallTree::with_catalog(options, Arc::default())
+    }
+
+    fn with_catalog(options: StackOptions, catalog: Arc<Catalog>) -> CallTree {
         let trie = Trie::new(catalog.id("[truncated]", ""));
         CallTree {
             options,
@@ -71,36 +74,66 @@ impl CallTree {
 
     /// Decodes the selected trace, and adds its stacks. Those of exception trace have only time, so they always get that.
     pub fn add(&mut self, recording: &Recording) -> Summary {
+        let catalog = Arc::clone(&self.catalog);
+        let truncated = self.trie.truncated;
         let options =
             StackOptions { time: self.options.time || !recording.traces_instructions(), ..self.options };
-        let new_builder = || Builder::new(&self.catalog, options.time, self.trie.truncated);
+        let new_builder = || Builder::new(&catalog, options.time, truncated);
         let (index, builders, mut summary) =
-            Index::observe(recording, &self.catalog, options, SKETCH_BYTES, new_builder);
-        self.functions.update(&self.catalog);
-        self.names = crate::distinct_names(self.functions.as_slice());
-        let mut tries = builders.into_iter().map(|builder| builder.trie).filter(|trie| trie.nodes.len() > 1);
-        let mut own = tries.next().unwrap_or_else(|| Trie::new(self.trie.truncated));
-        tries.for_each(|trie| own.graft(&trie, 0, &self.functions));
+            Index::observe(recording, &catalog, options, SKETCH_BYTES, new_builder);
+        let mut own = self.join(builders);
         // Which stacks find room must not depend on how the threads shared the work.
         if own.is_full {
             let mut builder = new_builder();
             summary = index.replay_in_order(&mut builder);
             own = builder.trie;
         }
-        self.trie.graft(&own, self.threads.len() as u32, &self.functions);
-        self.threads.extend(index.owners.iter().map(|owner| (owner.thread, owner.name.clone())));
         self.timing.add(&index, &summary);
+        summary.warnings.extend(self.graft(&own, &index));
+        summary
+    }
 
+    /// That of an excerpt with the limits that it met, unless it is given up.
+    pub(crate) fn of_excerpt(excerpt: &Excerpt<'_, '_>) -> Option<(CallTree, Vec<Warning>)> {
+        let index = excerpt.index;
+        let mut tree = CallTree::with_catalog(index.options, Arc::clone(&index.catalog));
+        let truncated = tree.trie.truncated;
+        let new_builder = || Builder::new(&index.catalog, index.options.time, truncated);
+        let mut own = tree.join(excerpt.play(new_builder)?);
+        if own.is_full {
+            let mut builder = new_builder();
+            excerpt.play_in_order(&mut builder)?;
+            own = builder.trie;
+        }
+        tree.timing = Timing::of(index);
+        let warnings = tree.graft(&own, index);
+        Some((tree, warnings))
+    }
+
+    /// The stacks that some threads have found.
+    fn join(&mut self, builders: Vec<Builder<'_>>) -> Trie {
+        self.functions.update(&self.catalog);
+        self.names = crate::distinct_names(self.functions.as_slice());
+        let mut tries = builders.into_iter().map(|builder| builder.trie).filter(|trie| trie.nodes.len() > 1);
+        let mut own = tries.next().unwrap_or_else(|| Trie::new(self.trie.truncated));
+        tries.for_each(|trie| own.graft(&trie, 0, &self.functions));
+        own
+    }
+
+    /// Adds the stacks of one recording, and gives the limits that were met.
+    fn graft(&mut self, own: &Trie, index: &Index<'_>) -> Vec<Warning> {
+        self.trie.graft(own, self.threads.len() as u32, &self.functions);
+        self.threads.extend(index.owners.iter().map(|owner| (owner.thread, owner.name.clone())));
         let limits = [
             (own.is_too_deep, format!("stacks are over {MAX_DEPTH} frames deep")),
             (self.trie.is_full, format!("there are over {MAX_NODES} distinct stacks")),
         ];
-        for (_, limit) in limits.iter().filter(|(is_hit, _)| *is_hit) {
+        let warn = |(_, limit)| {
             let message =
                 format!("{limit}, so some frames are shown as [truncated]; a list of calls has them all");
-            summary.warnings.push(Warning::new(WarningKind::Limit, message));
-        }
-        summary
+            Warning::new(WarningKind::Limit, message)
+        };
+        limits.into_iter().filter(|&(is_hit, _)| is_hit).map(warn).collect()
     }
 
     /// The functions that ran, in an order that differs from run to run.
@@ -145,6 +178,11 @@ impl<'a> Node<'a> {
     /// and a name such as `[untraced: kernel]` for time in which nothing was traced.
     pub fn function(&self) -> &'a Function {
         &self.tree.functions[self.stored().function]
+    }
+
+    /// Its place among [`CallTree::functions`].
+    pub fn function_index(&self) -> usize {
+        self.stored().function as usize
     }
 
     /// The name of that function, made [distinct](crate::distinct_names) from those of all others.

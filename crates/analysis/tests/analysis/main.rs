@@ -5,6 +5,7 @@ mod arm;
 mod costs;
 mod diff;
 mod exception_trace;
+mod explore;
 mod filters;
 mod functions;
 mod limits;

@@ -8,7 +8,7 @@ use super::*;
 /// `mov rsp, [rdi]`, and a `nop`.
 const LOAD_STACK: [[u8; 2]; 2] = [[0x48, 0x8b], [0x27, 0x90]];
 
-fn along(program: Program<'_, 2>, addresses: &[u64]) -> Scenario {
+pub(crate) fn along(program: Program<'_, 2>, addresses: &[u64]) -> Scenario {
     Scenario::x86(program, |trace| {
         addresses[1..].iter().fold(trace.sync(Some(addresses[0])), |trace, &to| trace.tip(to))
     })

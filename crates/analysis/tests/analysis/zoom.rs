@@ -14,7 +14,7 @@ use super::*;
 /// A track, a depth, a function, the instruction count, time and stamp of the start and of the end, and the ending.
 type Row = (usize, usize, String, [u64; 3], [u64; 3], &'static str);
 
-fn select(recording: &mut Recording, time: Option<Range<u64>>) {
+pub(crate) fn select(recording: &mut Recording, time: Option<Range<u64>>) {
     let mut selection = recording.selection().clone();
     selection.time = time;
     recording.select(selection);
@@ -108,7 +108,7 @@ fn check(whole: &Recording, zoomed: &mut Recording, window: Range<u64>, options:
     assert_eq!(profile.modules().iter().map(|cost| cost.own.instructions).sum::<u64>(), counted);
 }
 
-fn sample(architecture: &str, jobs: usize) -> Recording {
+pub(crate) fn sample(architecture: &str, jobs: usize) -> Recording {
     let folder = format!("{}/../../samples/{architecture}", env!("CARGO_MANIFEST_DIR"));
     let mut options = Options::default();
     options.symfs = Some(format!("{folder}/symfs").into());

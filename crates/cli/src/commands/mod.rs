@@ -19,6 +19,7 @@ mod profile;
 #[cfg(target_os = "linux")]
 mod record;
 mod stats;
+mod view;
 
 use std::process::ExitCode;
 
@@ -69,6 +70,8 @@ pub(crate) enum Command {
     Annotate(annotate::Args),
     /// Compare two recordings, or a function's slowest call with a median one
     Diff(diff::Args),
+    /// Explore in a browser, from the whole recording down to one instruction
+    View(view::Args),
     /// Write a file for another tool: a timeline, a flame graph, coverage, or a profile for a compiler
     Export(export::Args),
     /// List the packets of a raw Intel PT trace, with the arguments and output of Intel's ptdump
@@ -98,6 +101,7 @@ pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Profile(args) => profile::run(args),
         Command::Annotate(args) => annotate::run(&args),
         Command::Diff(args) => diff::run(&args),
+        Command::View(args) => view::run(&args),
         Command::Export(args) => export::run(&args),
         Command::Ptdump(args) => Ok(unspool_libipt_tools::ptdump(args.rest.into_iter())),
         Command::Ptxed(args) => Ok(unspool_libipt_tools::ptxed(args.rest.into_iter())),

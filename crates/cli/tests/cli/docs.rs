@@ -4,9 +4,10 @@
 //! Any other `unspool ...` at the start of a line is for a recording that we lack, and must be correct usage.
 
 use std::fs;
-use std::process::Output;
+use std::process::{ExitStatus, Output, Stdio};
 
 use crate::harness::{repository, stderr_of, unspool};
+use crate::view::Served;
 
 fn pages() -> Vec<String> {
     let docs = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
@@ -26,7 +27,17 @@ fn run(line: &str) -> Output {
     let words = line.split_whitespace().skip(1).take_while(|word| !["|", ">", "&&", "#"].contains(word));
     let words =
         words.map(|word| if word.starts_with("samples/") { repository().join(word) } else { word.into() });
-    unspool().args(words).current_dir(directory.path()).output().unwrap()
+    let mut command = unspool();
+    command.args(words).current_dir(directory.path());
+    if line.starts_with("unspool view ") {
+        // It has succeeded once it serves, and would never end.
+        command.args((!line.contains("--no-open")).then_some("--no-open"));
+        if Served::start(&mut command).is_some() {
+            return Output { status: ExitStatus::default(), stdout: Vec::new(), stderr: Vec::new() };
+        }
+        command.stderr(Stdio::piped());
+    }
+    command.output().unwrap()
 }
 
 fn matches(shown: &[&str], printed: &[&str]) -> bool {

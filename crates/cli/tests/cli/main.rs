@@ -22,3 +22,4 @@ mod profile;
 mod record;
 #[cfg(target_os = "linux")]
 mod terminal;
+mod view;

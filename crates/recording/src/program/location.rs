@@ -70,6 +70,11 @@ impl<'a> Module<'a> {
         self.name().rsplit('/').next().unwrap_or_default()
     }
 
+    /// Whether the recording says that it is the kernel, a module of that, or code that the kernel generated.
+    pub fn is_kernel(&self) -> bool {
+        matches!(self.kind(), Some(FileKind::Kernel | FileKind::Module | FileKind::KernelSymbol))
+    }
+
     /// The build id in hex, as recorded or else as found.
     pub fn build_id(&self) -> Option<String> {
         let recorded =

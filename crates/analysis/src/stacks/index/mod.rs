@@ -1,5 +1,6 @@
 //! The first pass: finds the true stack at the start of every stay, and what each barrier does to it.
 
+mod beginning;
 mod branches;
 mod holes;
 mod landing;
@@ -101,16 +102,46 @@ impl<'a> Index<'a> {
         new_observer: impl Fn() -> O + Sync,
     ) -> (Index<'a>, FirstPass<O>) {
         let selection = recording.selection();
+        let jobs = jobs_of(recording, &whole_processes(recording));
+        let mut index = Index::unbuilt(recording, catalog, options, jobs);
+        if let Some(first_pass) = index.build(room, &new_observer) {
+            return (index, first_pass);
+        }
+        let problem =
+            format!("the stacks change in over {MAX_SIZE} ways that take the whole recording to follow");
+        let selected = jobs_of(recording, selection);
+        let is_fewer = selected.len() < std::mem::replace(&mut index.jobs, selected).len();
+        if is_fewer && index.build(0, &new_observer).is_some() {
+            index.warn(format_args!("{problem}, so callers from outside the selection are unknown"));
+        } else {
+            index.jobs.clear();
+            index.summary = Summary::default();
+            index.warn(format_args!("{problem}; select a process, a CPU or a shorter time"));
+        }
+        (index, FirstPass { observers: Vec::new(), sketches: Vec::new() })
+    }
+
+    /// That of the first `bytes` or so of the same trace, with the time up to which it lacks nothing, if there is timing.
+    /// Gives `None` if that would be much of the whole, or if nothing says which trace came first.
+    pub(crate) fn of_beginning(
+        recording: &'a Recording,
+        options: StackOptions,
+        bytes: u64,
+    ) -> Option<(Index<'a>, Option<u64>)> {
+        let (jobs, until) = beginning::first_jobs(&jobs_of(recording, &whole_processes(recording)), bytes)?;
+        let mut index = Index::unbuilt(recording, &Arc::default(), options, jobs);
+        index.build(0, || Nobody)?;
+        let until = until.filter(|_| index.has_time);
+        Some((index, until))
+    }
+
+    fn unbuilt(
+        recording: &'a Recording,
+        catalog: &Arc<Catalog>,
+        options: StackOptions,
+        jobs: Vec<Job<'a>>,
+    ) -> Index<'a> {
         let has_instructions = recording.traces_instructions();
-        // Beside instruction trace, an ITM adds nothing to the stacks, and has another clock.
-        let jobs_of = |selection: &Selection| {
-            let mut jobs = recording.jobs(selection);
-            jobs.retain(|job| {
-                !has_instructions || !job.stream().trace_protocol().instruction_sets().is_empty()
-            });
-            jobs
-        };
-        let jobs = jobs_of(&whole_processes(recording));
         let timing = match options.time {
             true => TimeUse::Interpolated,
             // Exception trace leaves out packets by their timestamps, and no option may change a stack.
@@ -122,7 +153,7 @@ impl<'a> Index<'a> {
             // Arm stamps the start of a stay after the fact, so the last stamp would put stays out of order.
             false => TimeUse::Interpolated,
         };
-        let mut index = Index {
+        Index {
             recording,
             catalog: Arc::clone(catalog),
             options,
@@ -142,22 +173,7 @@ impl<'a> Index<'a> {
             tables: Tables::default(),
             summary: Summary::default(),
             warnings: Vec::new(),
-        };
-        if let Some(first_pass) = index.build(room, &new_observer) {
-            return (index, first_pass);
         }
-        let problem =
-            format!("the stacks change in over {MAX_SIZE} ways that take the whole recording to follow");
-        let selected = jobs_of(selection);
-        let is_fewer = selected.len() < std::mem::replace(&mut index.jobs, selected).len();
-        if is_fewer && index.build(0, &new_observer).is_some() {
-            index.warn(format_args!("{problem}, so callers from outside the selection are unknown"));
-        } else {
-            index.jobs.clear();
-            index.summary = Summary::default();
-            index.warn(format_args!("{problem}; select a process, a CPU or a shorter time"));
-        }
-        (index, FirstPass { observers: Vec::new(), sketches: Vec::new() })
     }
 
     /// Gives `None` if the index would be past its limits.
@@ -233,6 +249,22 @@ impl<'a> Index<'a> {
         self.tables.node(node).map(|node| (node.end, node.ending))
     }
 
+    /// How many frames span a barrier, or more.
+    pub(crate) fn node_count(&self) -> usize {
+        self.tables.nodes.len()
+    }
+
+    /// Such a frame and its callers, innermost first.
+    pub(crate) fn stack_of(&self, node: NodeId) -> impl Iterator<Item = Frame> {
+        let nodes = std::iter::successors(self.tables.node(node), |node| self.tables.node(node.parent));
+        nodes.map_while(|node| node.frame)
+    }
+
+    /// What the first pass came across in the selected trace, and the limits that it met.
+    pub(crate) fn summary(&self) -> Summary {
+        self.with_warnings(self.summary.clone())
+    }
+
     /// Where a frame returns to, if only that return has shown its caller.
     pub(crate) fn revealed_return(&self, frame: &Frame) -> Option<u64> {
         self.tables.node(self.tables.node(frame.node)?.parent)?.revealed_at
@@ -250,6 +282,13 @@ impl std::fmt::Debug for Index<'_> {
             .field("stays", &self.stays.len())
             .finish_non_exhaustive()
     }
+}
+
+/// Beside instruction trace, an ITM adds nothing to the stacks, and has another clock.
+fn jobs_of<'a>(recording: &'a Recording, selection: &Selection) -> Vec<Job<'a>> {
+    let (mut jobs, has_instructions) = (recording.jobs(selection), recording.traces_instructions());
+    jobs.retain(|job| !has_instructions || !job.stream().trace_protocol().instruction_sets().is_empty());
+    jobs
 }
 
 /// Whether it takes times to select the trace, to order its stays, or to place the sideband's records among them.

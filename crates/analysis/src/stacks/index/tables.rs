@@ -75,6 +75,8 @@ pub(in crate::stacks) struct Stay {
     pub(in crate::stacks) begin: u64,
     /// From the start of the earliest untraced span that it ends, to past its own end.
     pub(in crate::stacks) times: Range<u64>,
+    /// Its instructions, among those of its job.
+    pub(in crate::stacks) instructions: Range<u64>,
 }
 
 #[derive(Debug, Default)]

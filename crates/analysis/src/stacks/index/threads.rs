@@ -136,6 +136,7 @@ impl Index<'_> {
                     is_selected,
                     begin: stay.begin.time,
                     times: 0..0,
+                    instructions: stay.begin.instructions..stay.end.instructions,
                 });
                 summaries.push(stay);
             }

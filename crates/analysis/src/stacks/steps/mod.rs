@@ -9,7 +9,7 @@ mod sink;
 mod step;
 mod stepper;
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::sync::{Mutex, PoisonError};
 
 use unspool_flow::{Cache, CacheGroup};
@@ -90,6 +90,13 @@ impl<'a> StepWorker<'a> {
             stepper: Stepper::new(recording, job, self.source.timing),
             exceptions: (!self.source.has_instructions).then(Box::default),
         }
+    }
+
+    /// The same with a window of time in place of the recording's selection.
+    pub(super) fn start_within(&self, job: Job<'a>, window: Option<Range<u64>>) -> JobSteps<'a> {
+        let mut steps = self.start(job);
+        steps.stepper.window = window;
+        steps
     }
 
     /// Gives `consume` steps until it has had enough, and a few more. Returns whether those were the last.

@@ -18,7 +18,7 @@ pub(super) struct Stepper<'a> {
     job: Job<'a>,
     pub(super) timing: TimeUse,
     stamps_next_branch: bool,
-    window: Option<Range<u64>>,
+    pub(super) window: Option<Range<u64>>,
     steps: Pending,
     /// How many instructions have run, and how many of the steps come before that point.
     position: u64,

@@ -1,0 +1,9 @@
+import js from '@eslint/js';
+import globals from 'globals';
+
+export default [
+  js.configs.recommended,
+  { rules: { eqeqeq: 'error', 'no-var': 'error', 'prefer-const': 'error', 'no-shadow': 'error' } },
+  { files: ['page/**'], languageOptions: { globals: globals.browser } },
+  { files: ['browser-tests/**'], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
+];
