@@ -61,7 +61,10 @@ impl BlockCosts {
                 (caches.cache(), Accounts::default(), Summary::default());
             while let Some(job) = queue.next(thread).map(|number| jobs[number]) {
                 let mut decoder = recording.job_decoder(job);
-                let mut timer = Timer::new(recording, job, &mut accounts);
+                // The time of an ITM is not that of the instructions beside it.
+                let mut unused =
+                    job.stream().trace_protocol().instruction_sets().is_empty().then(Accounts::default);
+                let mut timer = Timer::new(recording, job, unused.as_mut().unwrap_or(&mut accounts));
                 while !decoder.run(&mut cache, &mut timer) {}
                 timer.finish();
                 summary.merge(decoder.summary());

@@ -6,8 +6,11 @@ use std::fs;
 use object::elf::{EM_ARM, ET_EXEC, SHF_ALLOC, SHF_WRITE, SHT_PROGBITS, STB_GLOBAL, STT_OBJECT};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
-use unspool::coresight::Config;
+use unspool::analysis::{LineOptions, LineProfile, Profile, StackOptions};
 use unspool::coresight::etm4::TraceBuilder;
+use unspool::coresight::{Config, Protocol};
+use unspool::symbols::Binary;
+use unspool::{Options, Recording, RecordingBuilder, Stream};
 use unspool_testkit::elf::Elf;
 
 use crate::harness::{objects, run_in, sample};
@@ -75,6 +78,42 @@ fn exception_trace_and_instruction_trace_agree_on_the_handlers() {
     }
     let samples = rows(&swo, "samples");
     assert_eq!((samples.values().sum::<u64>(), samples["filter"]), (532, 58));
+}
+
+#[test]
+fn a_span_of_time_has_its_own_samples_and_handlers() {
+    let profile = printed(&format!("profile {SWO} --clock 16MHz --time 0.0024..0.00252 --format json"));
+    assert_eq!(rows(&profile, "longest"), [("Timer_Handler".into(), 76_687)].into());
+    // Samples are 12 us apart, and the edges of a selection lie at their timestamps.
+    assert_eq!(rows(&profile, "samples").values().sum::<u64>(), 10);
+    assert!(rows(&profile, "total_time")["[thread mode]"].abs_diff(120_000) <= 12_000);
+}
+
+#[test]
+fn an_itm_beside_an_etm_adds_samples_and_lends_it_no_time() {
+    let itm = [0x17, 0, 1, 0, 0, 0x50, 0x70, 0x0e, 15, 0x10, 0x50, 0x70, 0x01, 0x41, 0x50];
+    let config = Config::preset("cortex-m33").unwrap();
+    let mut streams = [Stream::new("itm", Config::new(Protocol::Itm)), Stream::new("etm", config.clone())];
+    streams[0].push(itm.to_vec());
+    streams[1].push(TraceBuilder::new(&config).start(0x101).atoms("EEE").build());
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, firmware().bytes()).unwrap();
+    let builder = Recording::builder(&Options::default()).code(Binary::open_elf(file.path()).unwrap(), 0);
+    let recording = streams.into_iter().fold(builder, RecordingBuilder::stream).build().unwrap();
+
+    let mut options = StackOptions::default();
+    options.time = true;
+    let mut profile = Profile::new(options);
+    assert_eq!(profile.add(&recording).gap_count(), 2);
+    let costs = profile.functions();
+    let costs =
+        Vec::from_iter(costs.iter().map(|cost| (&*cost.function.name, cost.own.instructions, cost.samples)));
+    assert_eq!((costs, profile.time_unit()), (vec![("reset", 3, 1)], None));
+    let mut lines = LineOptions::default();
+    lines.time = true;
+    let mut lines = LineProfile::with_options(lines);
+    lines.add(&recording);
+    assert_eq!((lines.lines()[0].samples, lines.time_unit()), (1, None));
 }
 
 #[test]

@@ -39,7 +39,14 @@ impl ExceptionSink<'_, '_, '_> {
     /// No more packets come that could show what was active before the early ones.
     pub(super) fn finish(&mut self) {
         self.play_early();
-        if let Some(time) = self.known.time.take().filter(|_| self.known.is_timed && !self.known.has_undated)
+        self.pass_time();
+    }
+
+    /// A timestamp that has dated no exception still moves the stack's time on, and with it a selection.
+    fn pass_time(&mut self) {
+        let known = &mut *self.known;
+        if let Some(time) =
+            known.time.take().filter(|_| known.is_timed && !known.has_undated && known.early.is_empty())
         {
             self.steps.time(time);
         }
@@ -191,6 +198,7 @@ impl Sink for ExceptionSink<'_, '_, '_> {
         // Global timestamps, which count no cycles, are too coarse for a handler's duration.
         self.known.is_fresh = time.ticks.is_some() && time.cycles > 0;
         if self.known.is_fresh {
+            self.pass_time();
             self.known.time = Some(Time::new(time.ticks, 0));
         }
     }

@@ -20,6 +20,8 @@ pub(super) fn report(args: &Args, pattern: &str) -> Result<Report> {
         Some(index) => label(args.names, &names[index], &functions[index], has_modules),
         None => "[no known caller]".into(),
     };
+    // Exception trace has none.
+    let has_instructions = edges.iter().any(|edge| edge.total.instructions > 0);
     let row = |edge: &CallEdge, heading, own: usize, other: Option<usize>| {
         let text = match wanted.len() {
             1 => label(other),
@@ -31,7 +33,12 @@ pub(super) fn report(args: &Args, pattern: &str) -> Result<Report> {
             Cell::json("name", other.map(|other| &*names[other])),
             Cell::json("module", other.map(|other| &*functions[other].module)),
             Cell::time("total_time", "total time", unit, edge.total.time),
-            Cell::count("total_instructions", "total insns", edge.total.instructions),
+            Cell::measure(
+                "total_instructions",
+                if has_instructions { "total insns" } else { "" },
+                None,
+                has_instructions.then_some(edge.total.instructions),
+            ),
             Cell::json("total_cycles", graph.has_cycles().then_some(edge.total.cycles)),
             Cell::count("calls", "calls", edge.calls),
             Cell::text("", heading, text),
