@@ -6,8 +6,6 @@ use super::phase;
 /// Frames are handed on in batches of this size. As many bytes before and after a batch as [`CONTEXT`] help to judge it.
 const BATCH: usize = 2048;
 const CONTEXT: usize = 1024;
-/// Even batches that look as usual are judged this often. A slip by an even count can leave every frame legal.
-const MOST_UNJUDGED: u32 = 256;
 /// What it takes to believe that a capture starts inside a frame.
 const FIRST_DOUBT: u32 = 24;
 /// Within so many frames of a slip, an ID that has not come before is taken for a part of the damage.
@@ -45,7 +43,8 @@ pub struct Aligner {
     /// The ID in force at `next`.
     id: Option<u8>,
     usual: Features,
-    unjudged: u32,
+    /// Whether the phase rests on so few frames that the next are judged, however they look.
+    is_in_doubt: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -73,9 +72,9 @@ impl Features {
             return;
         }
         frame::parts(frame, id, |part| match part {
-            Part::Id { id, is_late, .. } => {
+            Part::Id { id, late_after } => {
                 self.ids |= 1 << id;
-                self.has_late_id |= is_late;
+                self.has_late_id |= late_after.is_some();
             }
             Part::StrayFlag => self.has_stray_flag = true,
             Part::Padding(byte) => self.has_dirty_padding |= byte != 0,
@@ -93,7 +92,7 @@ impl Aligner {
             let (piece, after) = rest.split_at(room.min(rest.len()));
             self.bytes.extend_from_slice(piece);
             rest = after;
-            if piece.len() == room && !self.pass_usual_batch(frames) {
+            if piece.len() == room && !self.pass_usual(BATCH, frames) {
                 self.judge(self.next + BATCH, frames);
             }
         }
@@ -101,17 +100,18 @@ impl Aligner {
 
     /// Appends the whole frames that wait, for when the capture ends or stalls. More of it may follow.
     pub fn flush(&mut self, frames: &mut Vec<u8>) {
-        if self.bytes.len() >= self.next + LEN {
+        let whole = (self.bytes.len() - self.next) / LEN * LEN;
+        if whole > 0 && !self.pass_usual(whole, frames) {
             self.judge(self.bytes.len() + 1 - LEN, frames);
         }
     }
 
-    /// Hands on a batch if it and what follows have nothing new, which is far quicker to tell than the phase.
-    fn pass_usual_batch(&mut self, frames: &mut Vec<u8>) -> bool {
-        if self.progress != Progress::InStep || self.unjudged == MOST_UNJUDGED {
+    /// Hands on `len` bytes if they and those after them have nothing new, which is far quicker to tell than the phase.
+    fn pass_usual(&mut self, len: usize, frames: &mut Vec<u8>) -> bool {
+        if self.progress != Progress::InStep || self.is_in_doubt {
             return false;
         }
-        let (batch, after) = self.bytes[self.next..].split_at(BATCH);
+        let (batch, after) = self.bytes[self.next..].split_at(len);
         let (mut features, mut id) = (self.usual, self.id);
         batch.as_chunks().0.iter().for_each(|frame| features.add(frame, &mut id));
         let id_after_batch = id;
@@ -121,14 +121,15 @@ impl Aligner {
         }
         frames.extend_from_slice(batch);
         self.id = id_after_batch;
-        self.unjudged += 1;
-        self.move_to(self.next + BATCH);
+        self.move_to(self.next + len);
         true
     }
 
     /// Works out the phase of all that it holds, and hands on the frames that start before `end`.
     fn judge(&mut self, end: usize, frames: &mut Vec<u8>) {
-        let doubt = if self.progress == Progress::InStep { phase::SLIP } else { FIRST_DOUBT };
+        // A short buffer of whole frames has little else to show for its phase.
+        let is_whole = self.bytes.len() < CONTEXT && self.bytes.len().is_multiple_of(LEN);
+        let doubt = if self.progress == Progress::InStep || is_whole { phase::SLIP } else { FIRST_DOUBT };
         let starts = phase::frame_starts(&self.bytes, self.next % LEN, doubt);
         let slips_between = |start: usize, next: usize| {
             !(next - start).is_multiple_of(LEN) && !phase::only_syncs(&self.bytes, start + LEN..next)
@@ -146,7 +147,9 @@ impl Aligner {
             (0..starts.len()).filter(|&index| waiting.contains(&starts[index]) && is_certain(index));
         let certain: Vec<usize> = certain.map(|index| starts[index]).collect();
 
-        (self.usual, self.unjudged) = (Features { ids: self.usual.ids, ..Features::default() }, 0);
+        // A stall can bring so few frames that a slip among them does not show yet.
+        self.is_in_doubt = end < self.next + CONTEXT;
+        self.usual = Features { ids: self.usual.ids, ..Features::default() };
         for start in certain {
             self.leave_out(start, frames);
             let frame = self.frame_at(start);
@@ -172,13 +175,14 @@ impl Aligner {
         if self.progress != Progress::InStep || phase::only_syncs(&self.bytes, self.next..end) {
             return;
         }
-        // The new phase rests on only a part of what was judged, so the next batch is judged too.
-        (self.progress, self.unjudged) = (Progress::Lost, MOST_UNJUDGED);
+        (self.progress, self.is_in_doubt) = (Progress::Lost, true);
         frames.extend(BAD_FRAME);
         // A lone source may not name itself again for long. Among several, whose data follows is not known.
         if (0..128).filter(|&id| frame::is_source(id) && self.usual.ids >> id & 1 != 0).count() > 1 {
             frames.extend(PADDING_FRAME);
         }
+        // Frames out of phase may have added to it.
+        self.usual = Features::default();
     }
 
     fn move_to(&mut self, next: usize) {

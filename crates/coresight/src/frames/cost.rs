@@ -1,64 +1,54 @@
 //! How unlikely it is that a frame starts at an offset.
 //!
 //! A frame has no signature, so each of the 16 phases is read as frames, and each frame is given a cost: about the bits
-//! that it would take to describe. The true phase is the cheapest. It names few IDs and no reserved one, its padding is
-//! zero, and its data is sound ITM or repeats as instruction trace does.
+//! that it would take to describe. The true phase is the cheapest. A phase that is an odd count away names many IDs, and
+//! reserved ones. One that is an even count away has the same IDs, but takes a byte of data for the flags. That scrambles
+//! bit 0 of half the data, so the common bytes of trace become less common.
+//!
+//! Where in its frame an ID stands says little: ETBs and TMCs repeat an ID at any place.
 
 use super::frame::{self, Frame, LEN, NULL_ID, Part};
 use crate::itm;
 use crate::parse::Parsed;
 
-/// A data byte among sound ITM packets, one that came after the same two bytes before, and any other.
-const ITM_DATA: u32 = 1;
-const REPEATED_DATA: u32 = 2;
-const NEW_DATA: u32 = 8;
+/// A data byte costs what its rarity says, up to this.
+const RAREST_DATA: f32 = 7.5;
+/// It also costs this, so that zeros are cheaper as padding than as data.
+const ANY_DATA: f32 = 0.75;
+/// The share of its rarity that it costs among sound ITM packets, or after the same two bytes as before.
+const EXPECTED_DATA: f32 = 0.3;
 /// A byte that is in no frame, or is padding other than zero. It costs more than any data does.
 pub(super) const JUNK: u32 = 9;
 /// An ID, beside what its rarity costs.
 const ID: u32 = 1;
-/// A formatter mostly names a source at the start of a frame, and all the more if it was idle or repeats the ID.
-const INNER_ID: u32 = 3;
-const LATE_ID: u32 = 3;
 /// An ID that is named less often than once in 2 to this power is likely noise, and costs more.
 const RARITY_OF_NOISE: u32 = 6;
 const RARE_ID: u32 = 24;
+/// An ID that ends padding, or is repeated, other than at the start of a frame. These settle ties.
+const LATE_ID_AFTER_PADDING: u32 = 3;
+const LATE_REPEATED_ID: u32 = 1;
 const STRAY_FLAG: u32 = 24;
 const RESERVED_ID: u32 = 300;
 /// So many sound ITM packets in a row are rarely chance.
 const ITM_STREAK: u8 = 16;
 
-#[derive(Clone, Copy, Default)]
-struct Cost {
-    structure: u32,
-    data: u32,
-}
-
 /// The cost of the frame at each offset that has room for one.
 pub(super) fn frame_costs(bytes: &[u8]) -> Vec<u32> {
-    let phases: [Vec<Cost>; LEN] = std::array::from_fn(|phase| {
-        let frames = bytes.get(phase..).unwrap_or_default().as_chunks().0;
+    let mut costs = vec![0; (bytes.len() + 1).saturating_sub(LEN)];
+    for phase in 0..LEN.min(costs.len()) {
+        let frames = bytes[phase..].as_chunks().0;
         let mut model = Model::new(frames);
-        frames.iter().map(|frame| model.cost(frame)).collect()
-    });
-    let mean =
-        |costs: &Vec<Cost>| costs.iter().map(|cost| cost.data as f32).sum::<f32>() / costs.len() as f32;
-    let means = phases.each_ref().map(mean);
-    // Phases an even count apart have the same IDs, and take different bytes for the flags. One that hides a counter
-    // there looks a little cheaper than the true one, so a small lead in data is no evidence.
-    let scales: [f32; LEN] = std::array::from_fn(|phase| {
-        let least = means.iter().skip(phase % 2).step_by(2).copied().fold(f32::INFINITY, f32::min);
-        (least / means[phase]).max(0.75)
-    });
-    let cost = |at: usize| {
-        let Cost { structure, data } = phases[at % LEN][at / LEN];
-        structure + (data as f32 * scales[at % LEN]).round() as u32
-    };
-    (0..(bytes.len() + 1).saturating_sub(LEN)).map(cost).collect()
+        for (cost, frame) in costs[phase..].iter_mut().step_by(LEN).zip(frames) {
+            *cost = model.cost(frame);
+        }
+    }
+    costs
 }
 
 /// What is known of the frames of one phase.
 struct Model {
     id_costs: [u32; 128],
+    data_costs: [f32; 256],
     id: Option<u8>,
     /// By ID. That of padding stands for data before any ID.
     sources: [Source; 128],
@@ -78,54 +68,70 @@ struct Source {
 }
 
 impl Model {
-    const HASH_BITS: u32 = 10;
+    const HASH_BITS: u32 = 12;
 
     fn new(frames: &[Frame]) -> Model {
-        let mut counts = [0u32; 128];
-        frames.iter().flat_map(frame::ids).for_each(|id| counts[usize::from(id)] += 1);
-        let total = counts.iter().sum::<u32>().max(1);
-        let rarities = counts.map(|count| (total / count.max(1)).ilog2());
-        let id_costs = rarities.map(|rarity| ID + rarity + u32::from(rarity >= RARITY_OF_NOISE) * RARE_ID);
-        // A short capture has no room for a whole streak.
-        let source = Source { streak: ITM_STREAK - 3, ..Source::default() };
-        Model { id_costs, id: None, sources: [source; 128], triples: [u32::MAX; 1 << Model::HASH_BITS] }
+        let (mut ids, mut data, mut id) = ([0u32; 128], [0.5f32; 256], None);
+        for frame in frames {
+            frame::ids(frame).for_each(|id| ids[usize::from(id)] += 1);
+            if !frame::ids(frame).all(frame::is_legal) {
+                id = None;
+                continue;
+            }
+            frame::parts(frame, &mut id, |part| {
+                if let Part::Data(_, byte) = part {
+                    data[usize::from(byte)] += 1.0;
+                }
+            });
+        }
+        let (all_ids, all_data) = (ids.iter().sum::<u32>().max(1), data.iter().sum::<f32>());
+        let rarities = ids.map(|count| (all_ids / count.max(1)).ilog2());
+        Model {
+            id_costs: rarities.map(|rarity| ID + rarity + u32::from(rarity >= RARITY_OF_NOISE) * RARE_ID),
+            data_costs: data.map(|count| (all_data / count).log2().min(RAREST_DATA)),
+            id: None,
+            // A short capture has no room for a whole streak.
+            sources: [Source { streak: ITM_STREAK - 3, ..Source::default() }; 128],
+            triples: [u32::MAX; 1 << Model::HASH_BITS],
+        }
     }
 
-    fn cost(&mut self, frame: &Frame) -> Cost {
-        let mut cost = Cost::default();
+    fn cost(&mut self, frame: &Frame) -> u32 {
         if frame::is_filler(frame) || frame::is_barrier(frame) {
-            return cost;
+            return 0;
         }
         if !frame::ids(frame).all(frame::is_legal) {
             self.id = None;
-            return Cost { structure: RESERVED_ID, data: 0 };
+            return RESERVED_ID;
         }
+        let (mut structure, mut data) = (0, 0.0);
         frame::parts(frame, &mut self.id, |part| match part {
-            Part::Id { id, at, is_late } => {
-                let place = u32::from(at > 0 && id != NULL_ID) * INNER_ID + u32::from(is_late) * LATE_ID;
-                // Padding is not named twice in a frame.
-                cost.structure += u32::from(is_late && id == NULL_ID) * JUNK;
-                cost.structure += self.id_costs[usize::from(id)] + place;
+            Part::Id { id, late_after } => {
+                structure += self.id_costs[usize::from(id)];
+                structure += match late_after {
+                    None => 0,
+                    // Padding is not named twice in a frame.
+                    Some(NULL_ID) => LATE_ID_AFTER_PADDING + u32::from(id == NULL_ID) * JUNK,
+                    Some(_) => LATE_REPEATED_ID,
+                };
             }
-            Part::StrayFlag => cost.structure += STRAY_FLAG,
-            Part::Padding(byte) => cost.structure += u32::from(byte != 0) * JUNK,
+            Part::StrayFlag => structure += STRAY_FLAG,
+            Part::Padding(byte) => structure += u32::from(byte != 0) * JUNK,
             Part::Data(id, byte) => {
                 let source = &mut self.sources[usize::from(id.unwrap_or(NULL_ID))];
                 source.add(byte);
                 let slot = source.recent.wrapping_mul(0x9e37_79b1) >> (u32::BITS - Model::HASH_BITS);
                 let earlier = std::mem::replace(&mut self.triples[slot as usize], source.recent);
-                cost.data += match earlier == source.recent {
-                    _ if source.streak >= ITM_STREAK => ITM_DATA,
-                    true => REPEATED_DATA,
-                    false => NEW_DATA,
-                };
+                let is_expected = earlier == source.recent || source.streak >= ITM_STREAK;
+                data += ANY_DATA
+                    + self.data_costs[usize::from(byte)] * if is_expected { EXPECTED_DATA } else { 1.0 };
             }
         });
-        if !frame::names_id(frame) && cost.structure > 0 {
+        if !frame::names_id(frame) && structure > 0 {
             // This is no padding, so the ID that said so was read out of phase.
             self.id = None;
         }
-        cost
+        structure + f32::round(data) as u32
     }
 }
 

@@ -53,11 +53,10 @@ pub(super) fn names_id(frame: &Frame) -> bool {
 
 /// What one byte of a frame is.
 pub(super) enum Part {
-    /// `is_late`: it ends padding or repeats the ID in force, and is not the frame's first byte.
+    /// `late_after` is the ID before it, if that is the same or padding, and this is not the frame's first byte.
     Id {
         id: u8,
-        at: usize,
-        is_late: bool,
+        late_after: Option<u8>,
     },
     /// The flag of an ID in byte 14 is set. No byte follows for it to delay, so formatters clear it.
     StrayFlag,
@@ -77,8 +76,8 @@ pub(super) fn parts(frame: &Frame, id: &mut Option<u8>, mut visit: impl FnMut(Pa
         let (before, has_flag) = (*id, frame[LEN - 1] >> (at / 2) & 1 != 0);
         if frame[at] & 1 != 0 {
             let named = frame[at] >> 1;
-            let is_late = at > 0 && (before == Some(named) || before == Some(NULL_ID));
-            visit(Part::Id { id: named, at, is_late });
+            let late_after = before.filter(|&before| at > 0 && (before == named || before == NULL_ID));
+            visit(Part::Id { id: named, late_after });
             *id = Some(named);
         } else {
             visit(byte(before, at));

@@ -14,7 +14,9 @@ pub(super) const SLIP: u32 = 112;
 
 /// Where the frames of `bytes` start. Any first phase but `expected` costs `doubt` more.
 pub(super) fn frame_starts(bytes: &[u8], expected: usize, doubt: u32) -> Vec<usize> {
-    let costs = frame_costs(bytes);
+    let mut costs = frame_costs(bytes);
+    // In data with no pattern, some other phase is a little cheaper by chance.
+    costs.iter_mut().skip(expected).step_by(LEN).for_each(|cost| *cost -= *cost / 64);
     if costs.is_empty() {
         return Vec::new();
     }

@@ -157,3 +157,48 @@ fn a_burst_of_noise_is_one_loss() {
         deformat(&align(&[&frames[..4000], &noise, &frames[4000..]].concat(), 999, false));
     assert_eq!((streams.into_keys().collect::<Vec<_>>(), losses), (vec![1, 2], 1));
 }
+
+/// A wrong phase can take the byte that changes for the flags, and so look the more regular.
+#[test]
+fn a_counter_at_the_same_place_in_each_frame_is_no_slip() {
+    for len in 0..16 {
+        let line = |number| {
+            let mut formatter = Formatter::new(Framing::Memory);
+            let text = format!("{} {number}\n", &"round abcdefghijk"[..len]);
+            formatter.write(1, &Vec::from_iter(text.bytes().flat_map(|byte| [1, byte])));
+            formatter.finish()
+        };
+        let frames = Vec::from_iter((100..300).flat_map(line));
+        assert!(align(&frames, 300, true) == frames, "{len}");
+    }
+}
+
+#[test]
+#[ignore = "needs the corpus"]
+fn published_buffers_keep_their_phase_and_are_found_from_other_bytes() {
+    let corpus = std::path::PathBuf::from(std::env::var_os("UNSPOOL_CORPUS").expect("UNSPOOL_CORPUS is set"));
+    let folders = ["arm", "faults/firmware"].map(|name| std::fs::read_dir(corpus.join(name)).unwrap());
+    let folders =
+        folders.into_iter().flatten().filter_map(|entry| std::fs::read_dir(entry.unwrap().path()).ok());
+    let (mut buffers, mut wrong) = (0, Vec::new());
+    for path in folders.flatten().map(|entry| entry.unwrap().path()) {
+        let Ok(mut frames) = std::fs::read(&path) else { continue };
+        let is_whole = frames.len().is_multiple_of(FRAME);
+        frames.truncate(64 << 10);
+        let wanted = deformat(&frames);
+        let is_trace =
+            wanted.1 == 0 && (1..=8).contains(&wanted.0.len()) && wanted.0.values().any(|it| it.len() > 2000);
+        if !is_whole || !is_trace || Framing::recognise(&frames) != Framing::Memory {
+            continue;
+        }
+        buffers += 1;
+        for start in [0, 5, 10] {
+            if deformat(&align(&frames[start..], usize::MAX, false))
+                != deformat(&frames[start.next_multiple_of(FRAME)..])
+            {
+                wrong.push((path.clone(), start));
+            }
+        }
+    }
+    assert!(buffers > 10 && wrong.is_empty(), "of {buffers}: {wrong:#?}");
+}

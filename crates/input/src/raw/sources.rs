@@ -16,6 +16,7 @@ pub(super) const SAMPLE_BYTES: usize = 16 << 10;
 const BAD_PACKET_BYTES: f64 = 16.0;
 /// The fit above which a reading is believed. Below its negative, one is ruled out.
 const GOOD_FIT: f64 = 0.25;
+const PERFECT_FIT: f64 = 0.9;
 /// The longest ITM packet that is usual. A capture can start inside it.
 const ITM_PACKET_BYTES: u64 = 5;
 
@@ -81,10 +82,12 @@ impl Sources {
         let streams = split(if is_mostly_frames { &frames } else { &[] });
         let with_frames = weigh(&Vec::from_iter(streams.iter().map(|(&id, bytes)| (Some(id), &bytes[..]))));
         let without = weigh(&[(None, sample)]);
-        if with_frames > without.max(GOOD_FIT) {
+        // The frames of a lone source differ little from its own bytes, so a narrow lead needs a nearly perfect fit.
+        let is_perfect = || self.best_fit(None, sample) > PERFECT_FIT;
+        let is_sure = without > with_frames.max(GOOD_FIT) && (without > 2.0 * with_frames || is_perfect());
+        if !is_sure && with_frames > GOOD_FIT {
             return Verdict { value: Framing::Memory, is_sure: true };
         }
-        let is_sure = without > with_frames.max(GOOD_FIT);
         let has_frames = !is_sure && is_mostly_frames && Framing::recognise(&frames) == Framing::Memory;
         Verdict { value: if has_frames { Framing::Memory } else { Framing::Unformatted }, is_sure }
     }
