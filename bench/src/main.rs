@@ -4,6 +4,7 @@
 //!
 //! With `TEXT`, a section has only the rows whose names contain that. `UNSPOOL` names a command to measure in place
 //! of a fresh build, and `UNSPOOL_WORKLOADS` the folder of the large recordings, which is `target/workloads` otherwise.
+//! `UNSPOOL_PYTHON` names an interpreter that has the package, in place of a fresh one.
 
 mod arm;
 mod cache;
@@ -11,6 +12,7 @@ mod command;
 mod fuzzer;
 mod large;
 mod programs;
+mod python;
 mod race;
 mod scale;
 mod table;
@@ -40,6 +42,7 @@ const SECTIONS: &[Section] = &[
     Section { name: "command", columns: PEERS, fill: command::fill },
     Section { name: "fuzzer", columns: PEERS, fill: fuzzer::fill },
     Section { name: "cache", columns: PEERS, fill: cache::fill },
+    Section { name: "python", columns: python::COLUMNS, fill: python::fill },
     Section { name: "scale", columns: &["Cap", "MB/s", "MB/s on a tenth of it"], fill: scale::fill },
     Section { name: "viewer", columns: viewer::COLUMNS, fill: viewer::fill },
 ];

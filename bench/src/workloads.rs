@@ -47,7 +47,7 @@ impl Workload {
         let run = |program: &Path, arguments: &str| Ok(Line::new(program).words(arguments));
         let pt = |options: &str| format!("pt --sample-time --sync-bytes 16384 {options}");
         match name {
-            "pt-sqlite" | "pt-multi" => return Ok(small(&sqlite)),
+            "pt-sqlite" | "pt-multi" | "pt-noretcomp" => return Ok(small(&sqlite)),
             "pt-lua" => return Ok(small(&lua)),
             "etm-sqlite" => return Ok(small(&arm_sqlite)),
             "long" => large.make(&home, &pt("--seed 31"), || run(&sqlite, "11 4000"))?,

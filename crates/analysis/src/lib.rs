@@ -20,6 +20,8 @@ mod slowest;
 mod sources;
 mod spread;
 mod stacks;
+#[cfg(feature = "sums")]
+mod sum;
 mod timing;
 mod tree;
 mod whole_calls;
@@ -54,4 +56,6 @@ pub use slowest::{SlowCall, SlowestCalls};
 pub use sources::{SourceMap, SourceTexts};
 pub use spread::Spread;
 pub use stacks::{Ending, Entrance, Moment, StackOptions, Untraced, Watch, Weight};
+#[cfg(feature = "sums")]
+pub use sum::{Reopen, Sum};
 pub use tree::{CallTree, Node};

@@ -21,6 +21,7 @@ pub struct Spread {
 }
 
 #[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Histogram {
     /// By value: counts that are yet to be added to the table.
     row: Box<[u16]>,
@@ -28,6 +29,7 @@ pub(crate) struct Histogram {
 }
 
 #[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 struct Table {
     counts: HashMap<u64, u64>,
     is_coarse: bool,
@@ -118,7 +120,8 @@ impl Histogram {
 impl Table {
     fn add(&mut self, value: u64, count: u64) {
         self.longest = self.longest.max(value);
-        *self.counts.entry(if self.is_coarse { coarse(value) } else { value }).or_default() += count;
+        let sum = self.counts.entry(if self.is_coarse { coarse(value) } else { value }).or_default();
+        *sum = sum.saturating_add(count);
         if self.counts.len() > MOST_EXACT && !self.is_coarse {
             self.coarsen();
         }
@@ -136,7 +139,8 @@ impl Table {
     fn coarsen(&mut self) {
         self.is_coarse = true;
         for (value, count) in std::mem::take(&mut self.counts) {
-            *self.counts.entry(coarse(value)).or_default() += count;
+            let sum = self.counts.entry(coarse(value)).or_default();
+            *sum = sum.saturating_add(count);
         }
     }
 }

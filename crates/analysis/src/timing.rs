@@ -6,9 +6,11 @@ use crate::stacks::{Index, Weight};
 
 /// What all recordings so far have in common, if any has had flow.
 #[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Timing(Option<Common>);
 
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 struct Common {
     unit: Option<TimeUnit>,
     has_cycles: bool,
@@ -24,7 +26,11 @@ impl Timing {
     }
 
     pub(crate) fn include(&mut self, unit: Option<TimeUnit>, has_cycles: bool, summary: &Summary) {
-        if summary.has_flow {
+        self.merge(Timing(summary.has_flow.then_some(Common { unit, has_cycles })));
+    }
+
+    pub(crate) fn merge(&mut self, other: Timing) {
+        if let Some(Common { unit, has_cycles }) = other.0 {
             let common = self.0.get_or_insert(Common { unit, has_cycles: true });
             common.unit.take_if(|common| Some(*common) != unit);
             common.has_cycles &= has_cycles;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use atomic_write_file::AtomicWriteFile;
 use same_file::Handle;
-use unspool::Recording;
+use unspool::{CodeFile, Recording};
 
 use crate::args::Inputs;
 use crate::session::Usage;
@@ -24,7 +24,7 @@ pub(crate) struct Destination {
 
 enum Target {
     /// Standard output, a pipe or a device.
-    Direct(Box<dyn Write>),
+    Direct(Box<dyn Write + Send>),
     File(AtomicWriteFile),
 }
 
@@ -60,8 +60,11 @@ impl Destination {
         Ok(())
     }
 
-    pub(crate) fn write<T>(&mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<T>) -> Result<T> {
-        let target: &mut dyn Write = match &mut self.target {
+    pub(crate) fn write<T>(
+        &mut self,
+        write: impl FnOnce(&mut (dyn Write + Send)) -> io::Result<T>,
+    ) -> Result<T> {
+        let target: &mut (dyn Write + Send) = match &mut self.target {
             Target::Direct(direct) => direct,
             Target::File(file) => file,
         };
@@ -110,7 +113,11 @@ fn is_input(path: &Path, file: &Handle, inputs: &Inputs) -> bool {
     };
     let options = inputs.reading.options();
     let kernel = [&options.kallsyms, &options.vmlinux, &options.kcore].into_iter().flatten();
-    has_magic || inputs.paths.iter().chain(kernel).any(holds_it)
+    let code = options.code.iter().filter_map(|file| match file {
+        CodeFile::Elf { path, .. } | CodeFile::Hex { path } | CodeFile::Raw { path, .. } => Some(path),
+        _ => None,
+    });
+    has_magic || inputs.paths.iter().chain(kernel).chain(code).any(holds_it)
 }
 
 fn refusal(path: &Path) -> Usage {

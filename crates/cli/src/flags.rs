@@ -27,6 +27,6 @@ const FLAGS: &[(&str, &str)] = &[
 ];
 
 /// A message of the library, with a flag for each option that it names.
-pub(crate) fn with_flags(message: &str) -> String {
+pub fn with_flags(message: &str) -> String {
     FLAGS.iter().fold(message.to_owned(), |message, (option, flag)| message.replace(option, flag))
 }

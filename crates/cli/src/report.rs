@@ -1,6 +1,5 @@
 //! What goes to standard error.
 
-use std::cell::Cell;
 use std::fmt::Display;
 use std::io::Write;
 
@@ -10,34 +9,22 @@ use unspool::analysis::{NoSuchFunction, SourceTexts};
 use unspool::{GapTotal, Recording, Summary, printable};
 
 use crate::flags::with_flags;
+use crate::messages::{Severity, keep};
 use crate::text::Names;
 
 /// The summary stays short; `events` lists every gap.
 const MOST_CAUSES: usize = 8;
 
-thread_local! {
-    static IS_SILENT: Cell<bool> = const { Cell::new(false) };
-}
-
-fn labelled(label: &str, color: AnsiColor, message: impl Display) {
+fn labelled(severity: Severity, label: &str, color: AnsiColor, message: impl Display) {
+    if keep(Some(severity), &message) {
+        return;
+    }
     let style = Style::new().bold().fg_color(Some(color.into()));
     line(format_args!("{style}{label}:{style:#} {}", printable(message.to_string())));
 }
 
-/// Runs `work`, and drops its messages.
-pub(crate) fn silently<T>(work: impl FnOnce() -> T) -> T {
-    IS_SILENT.set(true);
-    let result = work();
-    IS_SILENT.set(false);
-    result
-}
-
-pub(crate) fn is_silent() -> bool {
-    IS_SILENT.get()
-}
-
 fn line(text: impl Display) {
-    if is_silent() {
+    if keep(None, &text) {
         return;
     }
     // There is nowhere to report that this failed.
@@ -45,11 +32,11 @@ fn line(text: impl Display) {
 }
 
 pub(crate) fn error(message: impl Display) {
-    labelled("error", AnsiColor::Red, message);
+    labelled(Severity::Warning, "error", AnsiColor::Red, message);
 }
 
 pub(crate) fn warning(message: impl Display) {
-    labelled("warning", AnsiColor::Yellow, message);
+    labelled(Severity::Warning, "warning", AnsiColor::Yellow, message);
 }
 
 pub(crate) fn note(message: impl Display) {
@@ -57,7 +44,7 @@ pub(crate) fn note(message: impl Display) {
 }
 
 pub(crate) fn labelled_note(label: &str, message: impl Display) {
-    labelled(label, AnsiColor::Cyan, message);
+    labelled(Severity::Note, label, AnsiColor::Cyan, message);
 }
 
 pub(crate) fn no_such_function(error: NoSuchFunction) -> anyhow::Error {
@@ -108,7 +95,8 @@ pub(crate) fn gaps(recording: &Recording, summary: &Summary) {
     }
     let cost: u64 = summary.gaps.iter().map(|total| total.trace_bytes).sum();
     let (count, whole) = (counted(summary.gap_count(), "gap"), DecimalBytes(summary.trace_bytes));
-    warning(format_args!("{count} cost {} of {whole} of trace", DecimalBytes(cost)));
+    let heading = format!("{count} cost {} of {whole} of trace", DecimalBytes(cost));
+    labelled(Severity::Gaps, "warning", AnsiColor::Yellow, heading);
     let mut remedies = Vec::new();
     for total in summary.gaps.iter().take(MOST_CAUSES) {
         let module = total.module.and_then(|index| recording.module(index));
@@ -128,7 +116,9 @@ pub(crate) fn gaps(recording: &Recording, summary: &Summary) {
         line(format_args!("  and {rest} more; `unspool events` lists every gap"));
     }
     for (cause, remedy) in remedies {
-        labelled_note("help", format_args!("{cause}: {remedy}"));
+        if !keep(None, format_args!("help: {cause}: {remedy}")) {
+            labelled_note("help", format_args!("{cause}: {remedy}"));
+        }
     }
 }
 

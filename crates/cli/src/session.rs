@@ -12,8 +12,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 use unspool::{GapCause, InputKind, Options, Protocol, Recording, Summary};
 
 use crate::args::{Input, Reading};
-use crate::report;
 use crate::wire::Wire;
+use crate::{messages, report};
 
 /// An error in the arguments, which gives the exit status 2.
 #[derive(Debug)]
@@ -70,7 +70,7 @@ impl Session {
             session.recording.check_code().map_err(Session::wrong_code)?;
         }
         let mut selection = options.selection;
-        selection.time = reading.time.as_ref().map(|time| time.in_unit(session.recording.time_unit()));
+        selection.time = reading.selection(session.recording.time_unit()).time;
         session.recording.select(selection);
         Ok(session)
     }
@@ -86,12 +86,13 @@ impl Session {
     }
 
     pub(crate) fn wrong_code(error: unspool::Error) -> anyhow::Error {
-        anyhow::anyhow!("{error}, or pass --allow-mismatch to decode what fits")
+        let message = format!("{error}, or pass --allow-mismatch to decode what fits");
+        unspool::Error::new(error.kind(), message).into()
     }
 
     /// Runs `decode`, with a progress bar if it takes long and someone is watching.
     pub(crate) fn with_progress<T>(&self, decode: impl FnOnce() -> T) -> T {
-        if !io::stderr().is_terminal() || report::is_silent() {
+        if !io::stderr().is_terminal() || messages::is_captured() {
             return decode();
         }
         let (sender, ended) = mpsc::channel();

@@ -37,6 +37,14 @@ pub struct Branch {
     pub taken: bool,
 }
 
+impl Branch {
+    /// The name used in listings: `jcc` for a conditional jump, or else that of its kind.
+    #[inline]
+    pub fn name(&self) -> &'static str {
+        if self.conditional && self.kind == BranchKind::Jump { "jcc" } else { self.kind.name() }
+    }
+}
+
 /// These fields are enough to tell nearly all blocks apart.
 impl Hash for Block {
     #[inline]

@@ -78,6 +78,7 @@ pub struct Place {
 
 /// A thread of the traced system.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Thread {
     /// The process id.
     pub pid: u32,

@@ -2,6 +2,7 @@
 
 /// An instruction set, in one of its modes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub enum Isa {
     /// x86 in real mode or a 16-bit code segment.
@@ -112,6 +113,7 @@ pub enum Marker {
 
 /// What a branch instruction is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub enum BranchKind {
     /// A jump, conditional or not.

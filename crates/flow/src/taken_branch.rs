@@ -3,13 +3,12 @@
 use crate::block::Block;
 use crate::code::CodeId;
 use crate::event::{Event, EventKind};
-use crate::instruction::BranchKind;
 
 /// A taken branch, an interrupt, or the start of tracing: what perf calls a branch sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct TakenBranch {
-    /// The name used in listings: `jcc`, `interrupt`, `enable`, or a [`BranchKind::name`].
+    /// The name used in listings: `jcc`, `interrupt`, `enable`, or a [`BranchKind::name`](crate::BranchKind::name).
     pub kind: &'static str,
     /// The code that the addresses refer to.
     pub code: CodeId,
@@ -23,9 +22,7 @@ impl TakenBranch {
     /// The branch that ends a block, if it was taken.
     pub fn of_block(block: &Block) -> Option<TakenBranch> {
         let branch = block.branch().filter(|branch| branch.taken)?;
-        let is_jcc = branch.conditional && branch.kind == BranchKind::Jump;
-        let kind = if is_jcc { "jcc" } else { branch.kind.name() };
-        Some(TakenBranch { kind, code: block.code(), from: Some(branch.from), to: branch.to })
+        Some(TakenBranch { kind: branch.name(), code: block.code(), from: Some(branch.from), to: branch.to })
     }
 
     /// What an event does to flow, if no instruction accounts for that.

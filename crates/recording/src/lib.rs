@@ -4,6 +4,7 @@
 //! each job a decoder and the code of the thread that runs, and puts the results together.
 
 mod builder;
+mod cancel;
 mod decode;
 #[cfg(feature = "disassembly")]
 mod disassembly;
@@ -12,6 +13,7 @@ mod edges;
 mod notices;
 mod options;
 mod packets;
+mod part;
 mod places;
 mod program;
 mod provenance;
@@ -29,5 +31,6 @@ pub use edges::MergeEdges;
 pub use notices::{EventOrNotice, NoticeEntry};
 pub use options::{CodeFile, Options, Selection};
 pub use packets::PacketEntry;
+pub use part::Part;
 pub use program::{Location, Module, NotFound, Symbol};
 pub use recording::{Recording, TimeUnit};

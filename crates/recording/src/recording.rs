@@ -1,7 +1,8 @@
 //! An opened recording.
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use unspool_base::{Warning, thread_count};
 use unspool_flow::CodeId;
@@ -22,8 +23,8 @@ const MAX_JOB_BYTES: u64 = 1 << 30;
 pub struct Recording {
     kind: InputKind,
     pub(crate) path: Option<PathBuf>,
-    streams: Vec<Stream>,
-    pub(crate) program: Program,
+    streams: Arc<Vec<Stream>>,
+    pub(crate) program: Arc<Program>,
     time_unit: TimeUnit,
     facts: Vec<(&'static str, String)>,
     warnings: Vec<Warning>,
@@ -31,10 +32,12 @@ pub struct Recording {
     pub(crate) job_bytes: u64,
     done: AtomicU64,
     planned: AtomicU64,
+    pub(crate) is_cancelled: AtomicBool,
 }
 
 /// What the times of a recording count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub enum TimeUnit {
     /// Nanoseconds: of perf's clock, or by [`Options::clock`].
@@ -57,8 +60,8 @@ impl Recording {
         Recording {
             kind,
             path,
-            streams,
-            program,
+            streams: Arc::new(streams),
+            program: Arc::new(program),
             time_unit: if has_clock { TimeUnit::Nanoseconds } else { TimeUnit::Ticks },
             facts,
             warnings,
@@ -66,6 +69,7 @@ impl Recording {
             job_bytes: JOB_BYTES,
             done: AtomicU64::new(0),
             planned: AtomicU64::new(0),
+            is_cancelled: AtomicBool::new(false),
         }
     }
 
@@ -76,8 +80,10 @@ impl Recording {
             self.time_unit = TimeUnit::Nanoseconds;
         }
         let warnings = self.program.foreign_files(&streams);
-        self.streams.extend(streams);
-        self.program.expect_streams(&self.streams);
+        let unshared = Arc::get_mut(&mut self.streams).zip(Arc::get_mut(&mut self.program));
+        let (own, program) = unshared.expect("a live recording is in no Arc, and so has no other selection");
+        own.extend(streams);
+        program.expect_streams(own);
         warnings
     }
 
@@ -139,6 +145,24 @@ impl Recording {
         self.options.selection = selection;
     }
 
+    /// The same trace and binaries with another selection. It has its own progress, and is cancelled by itself.
+    pub fn with_selection(self: &Arc<Self>, selection: Selection) -> Recording {
+        Recording {
+            kind: self.kind,
+            path: self.path.clone(),
+            streams: Arc::clone(&self.streams),
+            program: Arc::clone(&self.program),
+            time_unit: self.time_unit,
+            facts: self.facts.clone(),
+            warnings: self.warnings.clone(),
+            options: Options { selection, ..self.options.clone() },
+            job_bytes: self.job_bytes,
+            done: AtomicU64::new(0),
+            planned: AtomicU64::new(0),
+            is_cancelled: AtomicBool::new(false),
+        }
+    }
+
     /// Sets how much trace one job takes, from 64 KiB by default. Smaller jobs make a selection of packets finer, and
     /// cost time.
     pub fn set_job_bytes(&mut self, bytes: u64) {
@@ -163,6 +187,16 @@ impl Recording {
     /// What lies at `address`, given the `code` of the block, event or gap that it belongs to.
     pub fn locate(&self, code: CodeId, address: u64) -> Option<Location<'_>> {
         self.program.locate(code, address)
+    }
+
+    /// What lies at `address` in a process, or else in any, at a time, or else at any. There is nothing where that
+    /// leaves a choice of different code. A time counts only if the trace has the sideband's clock.
+    pub fn locate_in(&self, pid: Option<u32>, time: Option<u64>, address: u64) -> Option<Location<'_>> {
+        let time = time.filter(|_| self.time_unit == TimeUnit::Nanoseconds);
+        let mut found =
+            self.program.codes_of(pid, time).into_iter().filter_map(|code| self.locate(code, address));
+        let place = |location: Location<'_>| (location.module().index(), location.position());
+        found.next().filter(|&first| found.all(|other| place(other) == place(first)))
     }
 
     /// Copies the code at `address` into `buffer`, and returns how many bytes there were.

@@ -18,6 +18,7 @@ use crate::table::{Symbol, SymbolTable};
 
 /// A line of source text.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct SourceLine {
     /// The path that the compiler was given.

@@ -29,7 +29,8 @@
 //! | read binaries alone | [`symbols`] |
 //!
 //! The features `analysis`, `export` and `debuginfod` are on by default. `disassembly` adds
-//! `Recording::disassemble` and `analysis::Annotations`, and `flamegraph` adds `export::write_flamegraph`.
+//! `Recording::disassemble` and `analysis::Annotations`, and `flamegraph` adds `export::write_flamegraph`. `tables` adds
+//! Arrow tables, `parquet` files of them, and `sums` adds `analysis::Sum`.
 
 #[cfg(feature = "analysis")]
 pub use unspool_analysis as analysis;
@@ -50,6 +51,7 @@ pub use unspool_mtb as mtb;
 pub use unspool_pt as pt;
 #[cfg(feature = "disassembly")]
 pub use unspool_recording::Disassembled;
+pub use unspool_recording::Part;
 pub use unspool_recording::{
     CodeFile, Counts, Entries, Entry, GapTotal, Job, JobDecoder, Listing, Location, Module, NotFound,
     Options, Order, PacketEntry, Recording, RecordingBuilder, Selection, Summary, Symbol, TimeUnit,
@@ -61,6 +63,8 @@ pub use unspool_sideband as sideband;
 pub use unspool_symbols as symbols;
 #[doc(no_inline)]
 pub use unspool_symbols::SourceLine;
+#[cfg(feature = "tables")]
+pub use unspool_tables as tables;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/library.md")]

@@ -6,9 +6,12 @@ mod recordings;
 use std::path::Path;
 use std::{fs, io};
 
+use unspool::analysis::{StackOptions, Sum};
 use unspool::coresight::frames::Framing;
 use unspool::coresight::{Config, Protocol};
 use unspool::mtb::Packet;
+use unspool::symbols::Binary;
+use unspool::{Options, Part, Recording, Stream};
 use unspool_fuzz::decoder::Case;
 use unspool_fuzz::{coresight, join, pt};
 use unspool_testkit::jitdump::longs;
@@ -29,6 +32,7 @@ fn main() -> io::Result<()> {
             "coverage_c",
             &join(&[&[&run.address.to_le_bytes()[..], &[0, 0, 64]].concat(), &run.code, &run.trace]),
         )?;
+        sums(&run).iter().try_for_each(|sum| write("sum", &sum.to_bytes()))?;
         write("instructions", &run.code[..run.code.len().min(32)])?;
 
         let (etm4, older) = (arm::etm4(seed), arm::older(seed));
@@ -88,6 +92,19 @@ fn mtb() -> Vec<u8> {
 
 fn simulation(seed: u64) -> Simulation {
     Scenario { instructions: 400, functions: 3, ..Scenario::random(seed) }.run()
+}
+
+fn sums(run: &Simulation) -> [Sum; 3] {
+    let mut stream = Stream::new("cpu", run.config.clone());
+    stream.push(run.trace.clone());
+    let binary = Binary::with_functions("program".as_ref(), run.code.clone().into(), [("f", 0..50)]);
+    let builder = Recording::builder(&Options::default()).stream(stream).code(binary, run.address);
+    let (recording, options) = (&builder.build().expect("the trace is whole"), StackOptions::default());
+    [
+        Sum::of_profile(recording, 0, options).0,
+        Sum::of_tree(recording, 0, options).0,
+        Sum::of_execution(recording, 0, Part::WHOLE).0,
+    ]
 }
 
 /// Runs each of the five decoders, and prints the sideband.

@@ -9,7 +9,7 @@ mod sites;
 
 use std::sync::Arc;
 
-use unspool_recording::{Recording, Summary, TimeUnit};
+use unspool_recording::{Part, Recording, Summary, TimeUnit};
 
 use self::durations::Durations;
 pub use self::event::{Call, CallEvent, CallEventKind, Folded};
@@ -123,6 +123,19 @@ impl<'a> Calls<'a> {
         self.for_each_with(CallFilter::default(), visit).map(|report| report.summary)
     }
 
+    /// The same for a part of the events, which keep the ids that they have among all. A frame can enter in one part and
+    /// leave in another.
+    ///
+    /// The earlier parts are decoded too, so only the last gives a summary, which is of all.
+    pub fn for_each_in_part<E>(
+        &self,
+        part: Part,
+        visit: impl FnMut(&CallEvent<'_>) -> Result<(), E>,
+    ) -> Result<Summary, E> {
+        let report = reporter::report(self, CallFilter::default(), part, visit)?;
+        Ok(if part.is_last() { report.summary } else { Summary::default() })
+    }
+
     /// The same for what a filter leaves.
     pub fn for_each_with<E>(
         &self,
@@ -133,12 +146,13 @@ impl<'a> Calls<'a> {
             return reporter::report(
                 self,
                 filter,
+                Part::WHOLE,
                 #[inline(always)]
                 |event| visit(event),
             );
         }
         let mut folder = Folder::new(self.index.has_time, visit);
-        let report = reporter::report(self, filter, |event| folder.add(event))?;
+        let report = reporter::report(self, filter, Part::WHOLE, |event| folder.add(event))?;
         folder.finish().map(|()| report)
     }
 }

@@ -1,5 +1,7 @@
 //! Turns slices of stacks into frames that enter and leave once.
 
+use unspool_recording::Part;
+
 use super::Calls;
 use super::event::{Call, CallEvent, CallEventKind};
 use super::filter::{CallFilter, CallReport, Visibility, visibilities};
@@ -7,10 +9,11 @@ use super::sites::CallSites;
 use crate::functions::FunctionId;
 use crate::stacks::{Ending, Entrance, Frame, Mark, Moment, NodeId, Observer, Span, Track};
 
-/// Calls `visit` with each event of the selected trace, until it fails.
+/// Calls `visit` with each event of a part of the selected trace, until it fails.
 pub(super) fn report<'a, E>(
     calls: &'a Calls<'a>,
     filter: CallFilter,
+    part: Part,
     visit: impl FnMut(&CallEvent<'a>) -> Result<(), E>,
 ) -> Result<CallReport, E> {
     let mut reporter = Reporter {
@@ -21,9 +24,12 @@ pub(super) fn report<'a, E>(
         last_id: 0,
         tracks: Vec::new(),
         report: CallReport::default(),
-        visitor: Visitor { calls, visit, result: Ok(()) },
+        part,
+        is_past_part: false,
+        visitor: Visitor { calls, visit, result: Ok(()), is_in_part: part.is_first() },
     };
     let summary = calls.index.replay_in_order(&mut reporter);
+    reporter.visitor.is_in_part = part.is_last();
     (0..reporter.tracks.len()).for_each(|track| reporter.end_unplayed(track, 0));
     reporter.visitor.result.map(|()| CallReport { summary, ..reporter.report })
 }
@@ -38,6 +44,8 @@ struct Reporter<'a, F, E> {
     last_id: u64,
     tracks: Vec<Reported>,
     report: CallReport,
+    part: Part,
+    is_past_part: bool,
     visitor: Visitor<'a, F, E>,
 }
 
@@ -91,6 +99,7 @@ struct Visitor<'a, F, E> {
     calls: &'a Calls<'a>,
     visit: F,
     result: Result<(), E>,
+    is_in_part: bool,
 }
 
 impl<'a, F: FnMut(&CallEvent<'a>) -> Result<(), E>, E> Visitor<'a, F, E> {
@@ -107,7 +116,7 @@ impl<'a, F: FnMut(&CallEvent<'a>) -> Result<(), E>, E> Visitor<'a, F, E> {
     /// Inlined, it lets the visitor's code for the other kinds of event fall away.
     #[inline(always)]
     fn emit(&mut self, track: &Reported, nesting: Nesting, now: Moment, kind: CallEventKind<'a>) {
-        if self.result.is_err() {
+        if self.result.is_err() || !self.is_in_part {
             return;
         }
         let owner = &self.calls.index.owners[track.owner];
@@ -251,6 +260,13 @@ impl<'a, F: FnMut(&CallEvent<'a>) -> Result<(), E>, E> Reporter<'a, F, E> {
 }
 
 impl<'a, F: FnMut(&CallEvent<'a>) -> Result<(), E>, E> Observer for Reporter<'a, F, E> {
+    fn reach_job(&mut self, place: usize, jobs: usize) {
+        // Stays of several streams alternate, so a part lasts until the first stay of a later part's job.
+        let places = self.part.of(jobs);
+        self.is_past_part |= place >= places.end;
+        self.visitor.is_in_part |= place >= places.start;
+    }
+
     fn open(&mut self, track: &Track<'_>) {
         let reported = self.track(track).frames.iter();
         let common = reported.zip(&track.frames).take_while(|(open, frame)| open.is(frame)).count();
@@ -315,6 +331,6 @@ impl<'a, F: FnMut(&CallEvent<'a>) -> Result<(), E>, E> Observer for Reporter<'a,
     }
 
     fn is_full(&self) -> bool {
-        self.visitor.result.is_err()
+        self.visitor.result.is_err() || self.is_past_part
     }
 }

@@ -30,6 +30,7 @@ struct Details {
 /// What tells functions of one name and module apart. It holds no address, so it is the same on every boot, and for
 /// the most part in the next build.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Identity {
     /// Where that is not the name.
     pub(super) linkage_name: Option<Arc<str>>,
@@ -110,11 +111,11 @@ impl Function {
         }
     }
 
-    fn definition(&self) -> MutexGuard<'_, Definition> {
+    pub(super) fn definition(&self) -> MutexGuard<'_, Definition> {
         self.details.definition.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn key(&self) -> (&str, &str, &Identity) {
+    pub(super) fn key(&self) -> (&str, &str, &Identity) {
         (&self.name, &self.module, &self.details.identity)
     }
 }

@@ -1,6 +1,8 @@
 //! The cost of each function and module.
 
 mod counter;
+#[cfg(feature = "sums")]
+mod saved;
 mod sums;
 
 use std::cmp::Reverse;
@@ -10,6 +12,8 @@ use foldhash::HashMap;
 use unspool_recording::{Recording, Summary, TimeUnit};
 
 use self::counter::Counter;
+#[cfg(feature = "sums")]
+pub(crate) use self::saved::SavedProfile;
 use self::sums::{ModuleSum, Sums};
 use crate::functions::{Catalog, Function, FunctionId, Functions, Namer};
 use crate::samples::{SLEEP, Samples};

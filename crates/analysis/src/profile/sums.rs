@@ -156,7 +156,7 @@ impl Sums {
 
     /// The sum of a function that is about to have a frame.
     #[inline(always)]
-    fn expect(&mut self, catalog: &Catalog, id: FunctionId) -> &mut FunctionSum {
+    pub(super) fn expect(&mut self, catalog: &Catalog, id: FunctionId) -> &mut FunctionSum {
         if !self.functions.get(place(id)).is_some_and(|sum| sum.is_entered) {
             self.add_entered(catalog, id);
         }
@@ -175,7 +175,7 @@ impl Sums {
         self.entered.push(id);
     }
 
-    fn module(&mut self, name: Arc<str>) -> u32 {
+    pub(super) fn module(&mut self, name: Arc<str>) -> u32 {
         *self.module_indices.entry(name).or_insert_with_key(|name| {
             self.modules.push(ModuleSum { name: Arc::clone(name), presence: Presence::default() });
             self.modules.len() as u32 - 1

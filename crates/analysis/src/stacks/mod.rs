@@ -39,6 +39,7 @@ pub use weight::{Moment, Weight};
 
 /// What stacks are to hold besides functions and instruction counts. Each costs time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct StackOptions {
     /// A frame for each inlined function, from DWARF.

@@ -226,6 +226,7 @@ impl<'a> Index<'a> {
         for &stay in &self.order {
             let job = self.stays[stay].job as usize;
             let Some(cursor) = &mut cursors[job] else { continue };
+            observer.reach_job(cursor.place, jobs.len());
             loop {
                 if observer.is_full() {
                     return;

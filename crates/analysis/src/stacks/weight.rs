@@ -4,6 +4,7 @@ use std::ops::{Add, AddAssign, Sub};
 
 /// What something cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct Weight {
     /// Instructions, exactly.
@@ -28,6 +29,13 @@ impl Weight {
         self.instructions = self.instructions.wrapping_sub(other.instructions);
         self.time = self.time.wrapping_sub(other.time);
         self.cycles = self.cycles.wrapping_sub(other.cycles);
+    }
+
+    #[cfg(feature = "sums")]
+    pub(crate) fn saturating_add(&mut self, other: Weight) {
+        self.instructions = self.instructions.saturating_add(other.instructions);
+        self.time = self.time.saturating_add(other.time);
+        self.cycles = self.cycles.saturating_add(other.cycles);
     }
 
     /// Instructions per cycle, if there are any cycles.

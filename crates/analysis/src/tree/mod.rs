@@ -2,6 +2,8 @@
 
 mod builder;
 mod legs;
+#[cfg(feature = "sums")]
+mod saved;
 mod trie;
 
 use std::sync::Arc;
@@ -11,6 +13,8 @@ use unspool_flow::Thread;
 use unspool_recording::{Recording, Summary, TimeUnit};
 
 use self::builder::Builder;
+#[cfg(feature = "sums")]
+pub(crate) use self::saved::SavedTree;
 use self::trie::{MAX_DEPTH, MAX_NODES, Stored, Trie};
 use crate::functions::{Catalog, Function, Functions};
 use crate::stacks::{Excerpt, Index, SKETCH_BYTES, StackOptions, Weight};

@@ -12,6 +12,7 @@ mod limits;
 mod passes;
 mod rtos;
 mod senseless;
+mod sums;
 mod system;
 mod tasks;
 mod x86;

@@ -10,7 +10,7 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{ArgMatches, ValueEnum, ValueHint};
 use unspool::coresight::{self, frames};
 use unspool::pt::CpuModel;
-use unspool::{CodeFile, Options, Protocol, flow};
+use unspool::{CodeFile, Options, Protocol, Selection, TimeUnit, flow};
 
 use super::values::{self, TimeRange};
 
@@ -136,6 +136,13 @@ enum Framing {
 }
 
 impl Reading {
+    /// What is selected of a recording whose times have this unit.
+    pub(crate) fn selection(&self, unit: TimeUnit) -> Selection {
+        let mut selection = self.options().selection;
+        selection.time = self.time.as_ref().map(|time| time.in_unit(unit));
+        selection
+    }
+
     /// The library's options, without `--time`: only the opened recording knows the unit of that.
     pub(crate) fn options(&self) -> Options {
         let input = self.clone();

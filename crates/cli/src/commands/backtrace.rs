@@ -33,7 +33,20 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let session = Session::open(&args.input)?;
+    let (found, status) = find(args, &Session::open(&args.input)?)?;
+    print(|out| match args.format {
+        ReportFormat::Text => (0..).zip(&found.threads).try_for_each(|(index, thread)| {
+            if index > 0 {
+                writeln!(out)?;
+            }
+            write_text(thread, found.time_unit, args.names, out)
+        }),
+        ReportFormat::Json => writeln!(out, "{:#}", to_json(&found)),
+    })?;
+    Ok(status)
+}
+
+pub(crate) fn find(args: &Args, session: &Session) -> anyhow::Result<(Backtraces, ExitCode)> {
     let time = args.at.map(|time| time.in_unit(session.recording.time_unit()));
     let found = session.with_progress(|| Backtraces::at(&session.recording, time, args.frames.options(true)));
     let status = session.end(&found.summary, found.summary.has_flow || !found.threads.is_empty())?;
@@ -43,24 +56,12 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     if found.threads.is_empty() {
         bail!("no selected thread was alive at that time; `unspool info` lists the threads and times");
     }
-    print(|out| match args.format {
-        ReportFormat::Text => (0..).zip(&found.threads).try_for_each(|(index, thread)| {
-            if index > 0 {
-                writeln!(out)?;
-            }
-            write_text(thread, found.time_unit, args.names, out)
-        }),
-        ReportFormat::Json => {
-            let threads: Vec<_> =
-                found.threads.iter().map(|thread| object(thread, found.time_unit)).collect();
-            writeln!(
-                out,
-                "{:#}",
-                json!({ "time_unit": found.time_unit.map(text::unit_name), "threads": threads })
-            )
-        }
-    })?;
-    Ok(status)
+    Ok((found, status))
+}
+
+pub(crate) fn to_json(found: &Backtraces) -> Value {
+    let threads: Vec<_> = found.threads.iter().map(|thread| object(thread, found.time_unit)).collect();
+    json!({ "time_unit": found.time_unit.map(text::unit_name), "threads": threads })
 }
 
 /// A heading, and then the frames.

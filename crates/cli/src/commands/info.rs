@@ -106,7 +106,7 @@ fn write_binary(module: Module<'_>, may_be_needed: bool, out: &mut impl Write) -
     module.refused().iter().try_for_each(|fault| writeln!(out, "  refused  {fault}"))
 }
 
-fn to_json(recording: &Recording) -> Value {
+pub(crate) fn to_json(recording: &Recording) -> Value {
     let streams = streams(recording).map(|stream| {
         json!({
             "index": stream.index(),

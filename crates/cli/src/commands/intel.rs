@@ -1,6 +1,5 @@
 //! `unspool ptdump` and `unspool ptxed`, which read their own arguments.
 
-use std::env;
 use std::ffi::OsString;
 use std::path::Path;
 
@@ -15,8 +14,7 @@ pub(crate) struct Args {
 }
 
 /// The program's arguments. Run through a link with the name of either command, it is that command.
-pub(crate) fn command_line() -> Vec<OsString> {
-    let mut line: Vec<OsString> = env::args_os().collect();
+pub(crate) fn command_line(mut line: Vec<OsString>) -> Vec<OsString> {
     let name = line.first().and_then(|program| Path::new(program).file_stem());
     if let Some(command) = name.filter(|&name| name == "ptdump" || name == "ptxed") {
         line.insert(1, command.into());

@@ -1,7 +1,7 @@
 //! The commands. Each has a module, with its arguments.
 
 mod annotate;
-mod backtrace;
+pub(crate) mod backtrace;
 mod branches;
 mod calls;
 mod completions;
@@ -9,16 +9,16 @@ mod console;
 mod diff;
 mod edges;
 mod events;
-mod export;
-mod info;
+pub(crate) mod export;
+pub(crate) mod info;
 mod insns;
 pub(crate) mod intel;
 mod man;
 mod packets;
-mod profile;
+pub(crate) mod profile;
 #[cfg(target_os = "linux")]
 mod record;
-mod stats;
+pub(crate) mod stats;
 mod view;
 
 use std::process::ExitCode;

@@ -30,6 +30,10 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         ReportFormat::Text => write_text(&totals, out),
         ReportFormat::Json => writeln!(out, "{:#}", to_json(&session.recording, &totals)),
     })?;
+    end(&session, &totals)
+}
+
+pub(crate) fn end(session: &Session, totals: &Totals) -> anyhow::Result<ExitCode> {
     let summary = &totals.summary;
     session.end(summary, summary.has_flow || summary.events > 0 && !session.recording.traces_instructions())
 }
@@ -44,7 +48,7 @@ fn write_text(totals: &Totals, out: &mut impl Write) -> io::Result<()> {
     cycles.ipc().map_or(Ok(()), |ipc| line("IPC", format!("{ipc:.2}")))
 }
 
-fn to_json(recording: &Recording, totals: &Totals) -> Value {
+pub(crate) fn to_json(recording: &Recording, totals: &Totals) -> Value {
     let causes = totals.summary.gaps.iter().map(|total| {
         let module = total.module.and_then(|index| recording.module(index));
         json!({

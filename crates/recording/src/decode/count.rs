@@ -7,7 +7,7 @@ use super::cycle_counter::CycleCounter;
 use super::plan::Job;
 use super::running_job::RunningJob;
 use super::summary::{PartialSummary, Summary};
-use crate::Recording;
+use crate::{Part, Recording};
 
 /// The result of [`Recording::count`].
 #[derive(Clone, Debug)]
@@ -46,6 +46,12 @@ impl Recording {
     /// Counts the selected blocks and edges. This is the fastest way to decode.
     pub fn count(&self) -> Counts {
         self.count_all(&self.plan_for_counting(), false).finish()
+    }
+
+    /// The same for a part of the jobs. The blocks of all parts add up, but an edge from one to the next may be in neither.
+    pub fn count_part(&self, part: Part) -> Counts {
+        let jobs = self.plan_for_counting();
+        self.count_all(&jobs[part.of(jobs.len())], false).finish()
     }
 
     /// Larger jobs than for a listing: no output waits in memory, and finding each cut costs a page fault.

@@ -2,10 +2,10 @@
 
 use super::listing::Listing;
 use super::merge::Merge;
-use super::pool::Pool;
+use super::pool::{Pool, in_time_order};
 use super::summary::Summary;
 use super::worker::Worker;
-use crate::Recording;
+use crate::{Part, Recording};
 
 impl Recording {
     /// Decodes the selected trace into a listing for each thread, and gives `consume` their items in order, on the
@@ -18,6 +18,17 @@ impl Recording {
         consume: impl FnMut(&[L::Item]) -> Result<(), E>,
     ) -> Result<Summary, E> {
         list_from(&Pool::new(self), 0, new_listing, consume)
+    }
+
+    /// The same for a part of the jobs. Parts follow one another in time, but those of several streams overlap a little.
+    pub fn list_part<L: Listing, E>(
+        &self,
+        part: Part,
+        new_listing: impl Fn() -> L + Sync,
+        consume: impl FnMut(&[L::Item]) -> Result<(), E>,
+    ) -> Result<Summary, E> {
+        let jobs = in_time_order(self.plan());
+        list_from(&Pool::with_jobs(self, jobs[part.of(jobs.len())].to_vec()), 0, new_listing, consume)
     }
 }
 

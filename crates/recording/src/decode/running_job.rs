@@ -66,6 +66,7 @@ impl<'a> RunningJob<'a> {
         let filter = &mut Filter::new(recording, job, position, summary, sink);
         filter.passes_all = *passes_all;
         while !decoder.is_done() {
+            recording.stop_if_cancelled();
             let bytes = code.trace_at(*offset);
             if bytes.is_empty() {
                 decoder.finish(cache, code, filter);

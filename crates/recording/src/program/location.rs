@@ -118,6 +118,11 @@ impl<'a> Module<'a> {
         self.program.binary(self.index).as_ref().ok()
     }
 
+    /// The same, if they have been searched for already.
+    pub fn opened_binary(&self) -> Option<&'a Arc<Binary>> {
+        self.program.modules[self.index].binary.get()?.as_ref().ok()
+    }
+
     fn kind(&self) -> Option<FileKind> {
         self.program.recorded_file(self.index).map(|file| file.kind)
     }

@@ -57,6 +57,25 @@ impl Program {
         }
     }
 
+    /// The id of the code of a process or of all, at one time or at all; or the id of each view of a snapshot's dumps.
+    pub(crate) fn codes_of(&self, pid: Option<u32>, time: Option<u64>) -> Vec<CodeId> {
+        if !self.dump_views.is_empty() {
+            return self.dump_views.keys().copied().collect();
+        }
+        let mut pids: Vec<_> = match pid {
+            Some(_) => vec![pid],
+            None => self.timeline.threads().map(|thread| Some(thread.id.pid)).collect(),
+        };
+        pids.sort_unstable();
+        pids.dedup();
+        if pids.is_empty() {
+            pids.push(None);
+        }
+        let times = time.map(|time| time.min(END_OF_TIME)).map_or(0..=END_OF_TIME, |time| time..=time);
+        let histories = Vec::from_iter(pids.into_iter().map(|pid| self.timeline.history(pid, times.clone())));
+        vec![self.code_during(&histories)]
+    }
+
     /// The id of the kernel's code, while the records that say which thread runs are lost.
     pub(super) fn code_of_unknown_thread(&self, kernel: &Space<'_>) -> CodeId {
         self.merged.unknown_thread.with_version(kernel.version())

@@ -15,6 +15,7 @@ const MAX_SCOPES: usize = 64;
 
 /// A function of the source, as DWARF describes it.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct Declaration {
     /// With its scope, and with no parameters.
@@ -33,6 +34,7 @@ pub struct Declaration {
 
 /// See [`Declaration::distinction`]. Its order is that of the source.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Distinction {
     line: Option<(Arc<str>, u32)>,
     column: u64,

@@ -2,12 +2,16 @@
 
 use std::path::PathBuf;
 
+use anyhow::{Result, bail};
 use clap::ValueHint;
+use unspool::analysis::StackOptions;
 use unspool::export::TimelineLimits;
 
 use super::format::Format;
 use super::sources::SourceArgs;
+use super::tables::TableArgs;
 use crate::args::{Frames, Inputs, Measure, SourceMoves};
+use crate::destination::Destination;
 use crate::session::Usage;
 
 const HEADING: &str = "Call stacks";
@@ -18,6 +22,7 @@ Examples:
   unspool export perf.data -o flame.svg --function handle_request
   unspool export perf.data -o timeline.pftrace --tid 815 --time 12.5..12.6
   unspool export test1.data test2.data -o coverage.info --include src
+  unspool export perf.data -o calls.parquet --table calls
   unspool export perf.data --format bolt --binary ./server -o server.txt")]
 pub(crate) struct Args {
     /// The file to write, or - for standard output
@@ -35,6 +40,8 @@ pub(crate) struct Args {
     pub(super) sources: SourceArgs,
     #[command(flatten)]
     pub(super) stacks: StackArgs,
+    #[command(flatten)]
+    pub(super) tables: TableArgs,
     #[command(flatten)]
     pub(super) inputs: Inputs,
 }
@@ -59,13 +66,55 @@ pub(super) struct StackArgs {
     pub(super) depth: Option<u16>,
 }
 
+impl Args {
+    /// The format, if the other arguments suit it.
+    pub(super) fn checked_format(&self) -> Result<Format> {
+        let format = self.format.map_or_else(|| Format::of_file(&self.output), Ok)?;
+        if self.inputs.paths.len() > 1 {
+            format.check_adds_up()?;
+        }
+        if !self.binary.is_empty() && !format.is_by_binary() {
+            bail!(Usage(format!("{format} shows all binaries; leave out --binary")));
+        }
+        if self.moves.are_given() && format != Format::Lcov {
+            bail!(Usage(format!("--source-map does not apply to {format}; leave it out")));
+        }
+        if self.sources.is_given() && format != Format::Lcov {
+            bail!(Usage(format!("{format} does not go by source files; leave out --include and --exclude")));
+        }
+        self.stacks.check(format)?;
+        self.tables.query(format, self.stacks.frames.inlined)?;
+        if format.is_binary() && Destination::is_terminal(&self.output) {
+            bail!(Usage(format!("{format} is not text; name a file with -o, or redirect standard output")));
+        }
+        Ok(format)
+    }
+
+    /// What a sum of recordings must hold for this export: a call tree with these options, or else an execution.
+    pub(crate) fn summed_stacks(&self) -> Result<Option<StackOptions>> {
+        let format = self.checked_format()?;
+        format.check_adds_up()?;
+        Ok((!format.is_by_binary()).then(|| self.stacks.options(format)))
+    }
+
+    /// Fails if the output cannot be written.
+    pub(crate) fn try_output(&self) -> Result<()> {
+        Destination::open(&self.output, &self.inputs).map(drop)
+    }
+}
+
 impl StackArgs {
+    /// Those of the call tree that `format` is made from.
+    pub(super) fn options(&self, format: Format) -> StackOptions {
+        self.frames.options(format == Format::Pprof || self.weight == Some(Measure::Time))
+    }
+
     /// Refuses options that `format` would ignore.
-    pub(super) fn check(&self, format: Format) -> Result<(), Usage> {
+    fn check(&self, format: Format) -> Result<(), Usage> {
         let is_timeline = format == Format::Perfetto;
         let options = [
             ("--inlined", self.frames.inlined, !format.is_by_binary()),
-            ("--function", !self.function.is_empty(), !format.is_by_binary()),
+            ("--function", !self.function.is_empty(), !format.is_by_binary() && !format.is_table()),
             ("--weight", self.weight.is_some(), matches!(format, Format::Folded | Format::Flamegraph)),
             ("--max-slices", self.max_slices.is_some(), is_timeline),
             ("--depth", self.depth.is_some(), is_timeline),

@@ -16,14 +16,14 @@ use crate::session::Usage;
 const MOST_NAMED: usize = 8;
 
 pub(super) fn drcov(export: &mut Export<'_>) -> Result<()> {
-    let execution = count(export)?;
+    let execution = export.execution()?;
     let binaries = choose(&execution, &export.args.binary)?;
     export.write(|out| write_drcov(binaries, out))
 }
 
 pub(super) fn lcov(export: &mut Export<'_>) -> Result<()> {
     let sources = export.args.sources.sources()?;
-    let execution = count(export)?;
+    let execution = export.execution()?;
     let binaries = choose(&execution, &export.args.binary)?;
     let mut coverage = Coverage::new(binaries.iter().copied());
     coverage.move_sources(&export.args.moves.map());
@@ -64,7 +64,7 @@ pub(super) fn profile(
     export: &mut Export<'_>,
     write: fn(&ExecutedBinary, &mut dyn Write) -> io::Result<()>,
 ) -> Result<()> {
-    let execution = count(export)?;
+    let execution = export.execution()?;
     let candidates = choose(&execution, &export.args.binary)?;
     let programs: Vec<_> = candidates.iter().copied().filter(|binary| is_program(binary)).collect();
     let binary = match (&candidates[..], &programs[..]) {
@@ -84,12 +84,6 @@ pub(super) fn profile(
         HumanCount(execution.instructions())
     ));
     Ok(())
-}
-
-fn count(export: &mut Export<'_>) -> Result<Execution> {
-    let mut execution = Execution::new();
-    export.decode(|recording, _| Ok(execution.add(recording)))?;
-    Ok(execution)
 }
 
 /// The binaries that `--binary` names, or else all.

@@ -29,6 +29,10 @@ pub(super) enum Format {
     LlvmProfgen,
     /// A profile of one binary, for create_gcov --profiler=text (.autofdo)
     Autofdo,
+    /// The table that --table names, for DuckDB, pandas and Polars (.parquet)
+    Parquet,
+    /// The same, for spreadsheets (.csv)
+    Csv,
 }
 
 impl Format {
@@ -45,12 +49,21 @@ impl Format {
             Format::Bolt => &[".bolt"],
             Format::LlvmProfgen => &[".profgen"],
             Format::Autofdo => &[".autofdo"],
+            Format::Parquet => &[".parquet"],
+            Format::Csv => &[".csv"],
         }
     }
 
-    /// Whether it can hold the sum of several recordings.
-    pub(super) fn adds_up(self) -> bool {
-        self != Format::Perfetto
+    /// Fails unless it can hold the sum of several recordings.
+    pub(super) fn check_adds_up(self) -> Result<(), Usage> {
+        if self == Format::Perfetto || self.is_table() {
+            return Err(Usage(format!("{self} shows one recording; export each to a file of its own")));
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_table(self) -> bool {
+        matches!(self, Format::Parquet | Format::Csv)
     }
 
     /// Whether `--binary` applies.
@@ -60,7 +73,7 @@ impl Format {
 
     /// Whether it would garble a terminal.
     pub(super) fn is_binary(self) -> bool {
-        matches!(self, Format::Perfetto | Format::Pprof | Format::Drcov)
+        matches!(self, Format::Perfetto | Format::Pprof | Format::Drcov | Format::Parquet)
     }
 
     pub(super) fn of_file(path: &Path) -> Result<Format, Usage> {

@@ -13,9 +13,8 @@ use crate::args::{Measure, chosen_functions};
 use crate::report::{self, counted};
 use crate::text::duration;
 
-fn tree(export: &mut Export<'_>, wants_time: bool) -> Result<CallTree> {
-    let mut tree = CallTree::new(export.args.stacks.frames.options(wants_time));
-    export.decode(|recording, _| Ok(tree.add(recording)))?;
+fn tree(export: &mut Export<'_>) -> Result<CallTree> {
+    let mut tree = export.call_tree()?;
     if tree.time_unit().is_none() && !has_instructions(&tree) {
         bail!(report::NO_LOCAL_TIMESTAMPS);
     }
@@ -38,12 +37,11 @@ type Weigh = fn(Weight) -> u64;
 
 /// The tree, weighed in time if that is asked for and there is any.
 fn weighed_tree(export: &mut Export<'_>) -> Result<(CallTree, Weigh)> {
-    let wants_time = export.args.stacks.weight == Some(Measure::Time);
-    let tree = tree(export, wants_time)?;
+    let tree = tree(export)?;
     if tree.time_unit().is_some() {
         return Ok((tree, |weight| weight.time));
     }
-    if wants_time {
+    if export.args.stacks.weight == Some(Measure::Time) {
         report::no_timing();
     }
     Ok((tree, |weight| weight.instructions))
@@ -60,7 +58,7 @@ pub(super) fn flamegraph(export: &mut Export<'_>) -> Result<()> {
 }
 
 pub(super) fn firefox(export: &mut Export<'_>) -> Result<()> {
-    let tree = tree(export, false)?;
+    let tree = tree(export)?;
     if tree.time_unit().is_some() && !has_instructions(&tree) {
         bail!("this format counts instructions, and exception trace has none; export perfetto or flamegraph");
     }
@@ -68,7 +66,7 @@ pub(super) fn firefox(export: &mut Export<'_>) -> Result<()> {
 }
 
 pub(super) fn pprof(export: &mut Export<'_>) -> Result<()> {
-    let tree = tree(export, true)?;
+    let tree = tree(export)?;
     export.write(|out| write_pprof(&tree, out))
 }
 

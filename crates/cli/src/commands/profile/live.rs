@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use indicatif::{DecimalBytes, ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::{Args, print_report, report_of, write_report};
-use crate::report;
+use crate::messages;
 use crate::wire::Wire;
 
 const PERIOD: Duration = Duration::from_millis(500);
@@ -38,7 +38,7 @@ pub(super) fn run(mut args: Args, wire: Wire) -> Result<ExitCode> {
         let (start, size) = (Instant::now(), copy.as_file().metadata()?.len());
         let mut table = Vec::new();
         // What is wrong with a trace that is cut short is told at its end, if it is still so.
-        if let Ok(report) = report::silently(|| report_of(&args)) {
+        if let (Ok(report), _) = messages::capture(|| report_of(&args)) {
             write_report(&args, report, &mut table)?;
         }
         let table = String::from_utf8_lossy(&table);

@@ -13,9 +13,10 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::ValueHint;
 use serde_json::Value;
+use unspool::analysis::{Profile, StackOptions};
 
 use crate::args::{Frames, FullNames, Inputs, ReportFormat, SortKey};
-use crate::session::{Usage, print};
+use crate::session::{Session, Usage, print};
 use crate::text::table::{self, Cell};
 use crate::wire::Wire;
 
@@ -88,6 +89,10 @@ struct Report {
 type Table = (&'static str, Vec<Vec<Cell>>);
 
 impl Args {
+    pub(crate) fn stack_options(&self) -> StackOptions {
+        self.frames.options(true)
+    }
+
     fn wants_user_lines(&self) -> bool {
         self.user_lines || !self.library.is_empty()
     }
@@ -155,4 +160,23 @@ fn write_report(
         ReportFormat::Text => Ok(()),
         ReportFormat::Json => writeln!(out, "{:#}", Value::Object(table::object(totals))),
     }
+}
+
+/// What the command prints for the functions of a profile.
+pub(crate) fn print_costs(args: &Args, profile: &Profile) -> Result<String> {
+    printed(args, reports::costs_of(args, profile, ExitCode::SUCCESS)?)
+}
+
+/// What it prints with `--slowest`.
+pub(crate) fn print_slowest(args: &Args, session: &Session) -> Result<String> {
+    let (Some(count), Some(pattern)) = (args.slowest, &args.function) else {
+        bail!(Usage("the slowest calls need --function and --slowest".into()));
+    };
+    printed(args, reports::slowest_in(args, session, pattern, count.get())?)
+}
+
+fn printed(args: &Args, report: Report) -> Result<String> {
+    let mut text = Vec::new();
+    write_report(args, report, &mut text)?;
+    Ok(String::from_utf8(text)?)
 }

@@ -1,5 +1,7 @@
 //! The rows of functions, modules, lines and slow calls.
 
+use std::process::ExitCode;
+
 use anyhow::{Result, bail};
 use unspool::analysis::{
     LineCost, LineOptions, LineProfile, ModuleCost, Profile, SlowCall, SlowestCalls, Weight, distinct_names,
@@ -14,12 +16,16 @@ use crate::text::table::Cell;
 use crate::{batch, report};
 
 pub(super) fn costs(args: &Args) -> Result<Report> {
-    let mut profile = Profile::new(args.frames.options(true));
+    let mut profile = Profile::new(args.stack_options());
     let status = batch::decode_each(&args.inputs, |session| {
         Ok(session.with_progress(|| profile.add(&session.recording)))
     })?;
-    let (whole, modules) = (Whole::of(&profile), profile.modules());
-    let dwt = (!profile.has_instructions()).then(|| Sums::of(&profile));
+    costs_of(args, &profile, status)
+}
+
+pub(super) fn costs_of(args: &Args, profile: &Profile, status: ExitCode) -> Result<Report> {
+    let (whole, modules) = (Whole::of(profile), profile.modules());
+    let dwt = (!profile.has_instructions()).then(|| Sums::of(profile));
     let samples = |count| (profile.samples() > 0).then(|| Cell::count("samples", "samples", count));
     let totals = dwt.as_ref().map_or_else(
         || {
@@ -151,7 +157,10 @@ pub(super) fn slowest(args: &Args, pattern: &str, count: usize) -> Result<Report
     let [path] = &args.inputs.paths[..] else {
         bail!(Usage("--slowest points into one recording; give just one".into()));
     };
-    let session = Session::open_path(path, &args.inputs.reading)?;
+    slowest_in(args, &Session::open_path(path, &args.inputs.reading)?, pattern, count)
+}
+
+pub(super) fn slowest_in(args: &Args, session: &Session, pattern: &str, count: usize) -> Result<Report> {
     let options = args.frames.options(true);
     let found =
         session.with_progress(|| SlowestCalls::find_with(&session.recording, pattern, count, options));

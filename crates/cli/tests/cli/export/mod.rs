@@ -10,3 +10,4 @@ mod pprof;
 mod profiles;
 mod stacks;
 mod support;
+mod tables;

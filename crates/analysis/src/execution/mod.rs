@@ -1,5 +1,8 @@
 //! What ran in each binary, at the binary's own addresses.
 
+#[cfg(feature = "sums")]
+mod saved;
+
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -7,9 +10,11 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use unspool_flow::{Block, BranchKind, Isa};
-
-use unspool_recording::{Module, Recording, Summary};
+use unspool_recording::{Module, Part, Recording, Summary};
 use unspool_symbols::Binary;
+
+#[cfg(feature = "sums")]
+pub(crate) use self::saved::SavedExecution;
 
 /// How often the code of each binary ran, summed over any number of recordings and load addresses.
 ///
@@ -35,9 +40,22 @@ pub struct Execution {
 
 /// Copies of a file with a build id are one binary.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 enum Identity {
     BuildId(String),
-    Path(PathBuf),
+    Path(Vec<u8>),
+}
+
+impl Identity {
+    fn of(binary: &Binary) -> Identity {
+        match binary.build_id() {
+            Some(id) => Identity::BuildId(id.to_string()),
+            None => {
+                let path: PathBuf = binary.path().components().collect();
+                Identity::Path(path.into_os_string().into_encoded_bytes())
+            }
+        }
+    }
 }
 
 /// One binary's part of an [`Execution`].
@@ -58,6 +76,7 @@ pub struct ExecutedBinary {
 
 /// A [`Block`] at its binary's own addresses, with one way in which flow left it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct FileBlock {
     /// The address of its first instruction.
@@ -76,6 +95,7 @@ pub struct FileBlock {
 
 /// How flow left a [`FileBlock`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 pub enum Exit {
     /// For the next instruction.
     FellThrough,
@@ -86,14 +106,18 @@ pub enum Exit {
 }
 
 impl Execution {
-    /// Nothing has block.
+    /// One in which nothing has run.
     pub fn new() -> Execution {
         Execution::default()
     }
 
     /// Decodes the selected part of a recording, and adds what ran.
     pub fn add(&mut self, recording: &Recording) -> Summary {
-        let counts = recording.count();
+        self.add_part(recording, Part::WHOLE)
+    }
+
+    pub(crate) fn add_part(&mut self, recording: &Recording, part: Part) -> Summary {
+        let counts = recording.count_part(part);
         // In a fixed order, so that the copy which names a binary is the same on any number of threads.
         let mut blocks: Vec<_> = counts.tally.blocks().collect();
         blocks.sort_unstable_by_key(|(block, _)| (block.code(), block.start()));
@@ -126,11 +150,7 @@ impl Execution {
 
     fn index_of(&mut self, module: Module<'_>) -> Option<usize> {
         let binary = module.shared_binary()?;
-        let identity = match binary.build_id() {
-            Some(id) => Identity::BuildId(id.to_string()),
-            None => Identity::Path(binary.path().into()),
-        };
-        Some(*self.indices.entry(identity).or_insert_with(|| {
+        Some(*self.indices.entry(Identity::of(binary)).or_insert_with(|| {
             self.binaries.push(ExecutedBinary {
                 name: module.name().into(),
                 binary: Arc::clone(binary),

@@ -1,0 +1,212 @@
+import os
+import shutil
+import signal
+import warnings
+import zipfile
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+from distributed import Client, LocalCluster, WorkerPlugin
+
+import unspool
+import unspool.dask
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster) as client:
+        client.wait_for_workers(2)
+        yield client
+
+
+@pytest.fixture
+def fleet(sample, tmp_path):
+    """More recordings than one task adds up."""
+    (tmp_path / "runs").mkdir()
+    return [shutil.copy(sample.path, tmp_path / f"runs/{number:02}.data") for number in range(20)]
+
+
+def report(merged):
+    return {**merged.profile.totals, "functions": merged.profile.functions}
+
+
+def rows(frame):
+    return pa.Table.from_pandas(frame.compute(), preserve_index=False).to_pylist()
+
+
+def test_read_names_each_rows_recording_on_the_local_scheduler(sample, fleet, tmp_path):
+    frame = unspool.dask.read(tmp_path / "runs/0[0-2].data", "calls", **sample.options)
+    calls = pa.table(unspool.open(sample.path, **sample.options).table("calls")).to_pylist()
+    assert rows(frame) == [{"recording": str(path), **call} for path in fleet[:3] for call in calls]
+    assert frame.dtypes.to_dict() == frame.compute().dtypes.to_dict()
+    assert frame["recording"].value_counts().compute().to_dict() == {str(path): len(calls) for path in fleet[:3]}
+    assert len(frame) == 3 * len(calls)
+
+
+def test_read_is_lazy_and_decodes_only_the_columns_that_are_used(sample, fleet, monkeypatch):
+    decoded, table = [], unspool.Recording._table
+    monkeypatch.setattr(unspool.Recording, "_table", lambda *args: decoded.append(args[1].columns) or table(*args))
+    frame = unspool.dask.read(fleet[:2], "blocks", **sample.options)
+    assert decoded == []
+    assert frame["instructions"].sum().compute() == 2 * 66738
+    assert decoded == [["instructions"]] * 2
+
+
+@pytest.mark.parametrize("table", ["calls", "branches", "blocks", "instructions"])
+def test_workers_share_the_rows_of_a_large_recording(client, looping, table):
+    # Padding after each short call spreads few rows over several jobs.
+    large = looping("large.pt", [number % 5 for number in range(600)])
+    large.path.write_bytes(large.path.read_bytes().replace(b"\x0a\x01", b"\x0a\x01" + bytes(500)))
+    frame = unspool.dask.read(large.path, table, part_bytes=100_000, **large.options)
+    assert sum(count > 0 for count in frame.map_partitions(len).compute()) == frame.npartitions == 4
+    whole = pa.table(unspool.open(large.path, **large.options).table(table))
+    assert rows(frame.drop(columns="recording")) == whole.to_pylist()
+
+
+def test_a_merged_profile_is_the_commands_with_its_percentiles(client, command, looping):
+    # Together they have more distinct durations than are kept exactly.
+    traces = [looping(f"{number}.pt", range(40 * number, 40 * number + 60)) for number in range(30)]
+    paths = [trace.path for trace in traces]
+    merged = unspool.dask.merge(paths, **traces[0].options)
+    assert report(merged) == command.report("profile", *paths, *traces[0].flags())
+    assert any(row["median"] and row["median"] < row["p99"] < row["longest"] for row in merged.profile.functions)
+    assert (merged.added, merged.skipped) == (list(map(str, paths)), {})
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("a.svg", {"weight": "time"}),
+        ("a.folded", {"function": "handle_get", "weight": "instructions"}),
+        *(
+            (name, {})
+            for name in ["a.pprof", "a.firefox.json", "a.info", "a.drcov", "a.bolt", "a.profgen", "a.autofdo"]
+        ),
+    ],
+)
+def test_a_merged_export_is_the_commands(client, command, sample, fleet, tmp_path, name, options):
+    assert unspool.dask.merge(tmp_path / "runs/*", tmp_path / name, **options, **sample.options).profile is None
+    written = (tmp_path / name).read_bytes()
+    flags = [f"--{option}={value}" for option, value in options.items()]
+    command.run("export", *fleet, *sample.flags(), *flags, "-o", tmp_path / name)
+    assert written == (tmp_path / name).read_bytes() != b""
+
+
+def test_workers_share_the_counting_of_a_large_recording(client, command, looping, tmp_path):
+    large = looping("large.pt", [2000 + number for number in range(400)])
+    merged = unspool.dask.merge([large.path] * 2, tmp_path / "a.bolt", part_bytes=100_000, **large.options)
+    assert merged.added == [str(large.path)] * 2
+    wanted = command.run("export", large.path, large.path, *large.flags(), "--format=bolt", "-o-")
+    assert (tmp_path / "a.bolt").read_bytes() == wanted
+
+
+def test_urls_name_recordings(command, sample, fleet, tmp_path):
+    with zipfile.ZipFile(tmp_path / "runs.zip", "w") as archive:
+        archive.write(sample.path, "runs/a.data")
+        archive.write(sample.path, "runs/b/data")
+    paths = [f"zip://runs/*::{tmp_path}/runs.zip", f"file://{tmp_path}/runs/00.*"]
+    merged = unspool.dask.merge(paths, tmp_path / "a.info", **sample.options)
+    assert merged.added == ["zip://runs/a.data", "zip://runs/b", f"file://{fleet[0]}"]
+    assert (tmp_path / "a.info").read_bytes() == command.run(
+        "export", *fleet[:3], *sample.flags(), "--format=lcov", "-o-"
+    )
+    assert (
+        unspool.dask.read(paths, "blocks", part_bytes=5000, **sample.options)["instructions"].sum().compute()
+        == 3 * 66738
+    )
+
+
+def test_a_damaged_recording_is_named_and_the_rest_go_on(client, command, sample, fleet, tmp_path):
+    Path(fleet[1]).write_bytes(sample.path.read_bytes()[:50])
+    paths = [*fleet[:3], tmp_path / "absent.data"]
+    with pytest.warns(unspool.SkippedWarning) as caught:
+        merged = unspool.dask.merge(paths, **sample.options)
+    assert (
+        [str(it.message).partition(": ")[0] for it in caught] == list(merged.skipped) == [str(paths[1]), str(paths[3])]
+    )
+    assert report(merged) == command.report("profile", fleet[0], fleet[2], *sample.flags())
+
+    frame = unspool.dask.read(fleet[:3], "functions", **sample.options)
+    with pytest.warns(unspool.SkippedWarning, match="01.data: it is left out"):
+        assert frame["self_instructions"].sum().compute() == 2 * 66738
+
+    with pytest.raises(unspool.InputError, match=r"01\.data"):
+        unspool.dask.merge(paths, strict=True, **sample.options)
+    with pytest.raises(unspool.InputError, match=r"01\.data"):
+        unspool.dask.read(fleet[:3], "functions", strict=True, **sample.options).compute()
+
+
+def test_gaps_name_their_recording_and_nothing_is_no_result(fleet, tmp_path):
+    with pytest.warns(unspool.RecordingWarning) as caught, pytest.raises(unspool.NoResultError):
+        unspool.dask.merge(fleet[:2], tmp_path / "a.svg")
+    assert [str(it.message).partition(": ")[0] for it in caught if it.category is unspool.GapWarning] == list(
+        map(str, fleet[:2])
+    )
+    with pytest.raises(unspool.GapError, match=r"00\.data"):
+        unspool.dask.read(fleet[:1], "events", strict=True).compute()
+    assert not (tmp_path / "a.svg").exists()
+
+
+def test_wrong_arguments_fail_before_any_work(sample, fleet, tmp_path):
+    for error, message, call in [
+        (FileNotFoundError, "no recording matches", lambda: unspool.dask.read(tmp_path / "*.none", "calls")),
+        (unspool.UsageError, "choose one of", lambda: unspool.dask.read(fleet, "calls", protocol="none")),
+        (unspool.UsageError, "shows one recording", lambda: unspool.dask.merge(fleet, tmp_path / "a.pftrace")),
+        (unspool.UsageError, "never overwritten", lambda: unspool.dask.merge(fleet, fleet[3], format="folded")),
+        (unspool.UsageError, "give an output", lambda: unspool.dask.merge(fleet, weight="time")),
+    ]:
+        with pytest.raises(error, match=message):
+            call()
+
+
+@pytest.mark.parametrize("work", ["merge", "read"])
+def test_a_worker_that_is_killed_costs_a_retry_and_nothing_counts_twice(client, command, sample, fleet, tmp_path, work):
+    class Killer(WorkerPlugin):
+        """Kills the first worker to have finished three tasks, whose results go with it."""
+
+        finished = 0
+
+        def transition(self, key, start, finish, **kwargs):
+            self.finished += (start, finish) == ("executing", "memory")
+            if self.finished == 3:
+                try:
+                    (tmp_path / "killed").touch(exist_ok=False)
+                except FileExistsError:
+                    return
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    before = set(client.run(os.getpid).values())
+    client.register_plugin(Killer(), name="killer")
+    wanted = command.report("profile", *fleet, *sample.flags())
+    if work == "merge":
+        assert report(unspool.dask.merge(fleet, **sample.options)) == wanted
+    else:
+        functions = unspool.dask.read(fleet, "functions", **sample.options)
+        assert functions["self_instructions"].sum().compute() == wanted["instructions"]
+    client.wait_for_workers(2)
+    client.unregister_worker_plugin("killer")
+    assert len(before - set(client.run(os.getpid).values())) == 1
+
+
+@pytest.mark.corpus
+@pytest.mark.parametrize("name", [None, "a.folded", "a.pprof", "a.info"])
+@pytest.mark.parametrize("kind", ["generated", "system"])
+def test_merges_of_the_corpus_are_the_commands(client, command, tmp_path, kind, name):
+    corpus = Path(os.environ["UNSPOOL_CORPUS"]) / kind
+    paths, symfs = sorted(corpus.glob("*/perf.data")), corpus / "symfs"
+    with warnings.catch_warnings(action="ignore"):
+        merged = unspool.dask.merge(paths, name and tmp_path / name, symfs=symfs, part_bytes=300_000)
+    assert len(merged.added) > 5
+    if name is None:
+        assert report(merged) == command.report("profile", *paths, "--symfs", symfs)
+    else:
+        written = (tmp_path / name).read_bytes()
+        command.run("export", *paths, "--symfs", symfs, "-o", tmp_path / name)
+        assert written == (tmp_path / name).read_bytes()

@@ -1,0 +1,33 @@
+"""What the command writes to standard error, as warnings, exceptions and lines of a log."""
+
+import itertools
+import logging
+import sys
+import traceback
+import warnings
+from dataclasses import dataclass
+
+from unspool.errors import GapError, GapWarning, RecordingWarning, SkippedWarning
+
+CATEGORIES = {"warning": RecordingWarning, "gaps": GapWarning, "skipped": SkippedWarning}
+
+
+@dataclass(frozen=True)
+class Reporter:
+    """Passes messages on to the user."""
+
+    strict: bool
+
+    def __call__(self, severity: str, text: str) -> None:
+        if severity == "note":
+            logging.getLogger("unspool").warning(text)
+        elif severity == "gaps" and self.strict:
+            raise GapError(text)
+        else:
+            self.warn(CATEGORIES[severity](text))
+
+    def warn(self, warning: Warning) -> None:
+        """Warns from the innermost line that is not this package's."""
+        modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
+        own = itertools.takewhile(lambda module: module.partition(".")[0] == "unspool", modules)
+        warnings.warn(warning, stacklevel=1 + len(list(own)))
