@@ -41,7 +41,7 @@ pub fn fill(corpus: &Path, table: &Table<'_>) -> Result<()> {
 /// Writes copies of a trace, each of which begins after the last has ended.
 fn repeat_in_time(trace: &[u8], file: &File) -> Result<()> {
     let tsc = |(offset, packet)| {
-        if let Ok(Packet::Tsc(ticks)) = packet { Some((offset as usize, ticks)) } else { None }
+        if let Ok(Packet::Tsc(ticks)) = packet { Some((offset, ticks)) } else { None }
     };
     let stamps: Vec<_> = Packets::new(trace).filter_map(tsc).collect();
     let ((_, first), (_, last)) = stamps.first().zip(stamps.last()).context("the trace has no TSC")?;

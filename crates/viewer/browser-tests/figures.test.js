@@ -1,11 +1,12 @@
 // Every figure of the page equals the command's.
 
 import assert from 'node:assert/strict';
+import { writeFileSync } from 'node:fs';
 import test from 'node:test';
 
 import { assertFunctions, assertSlowest, selectLongest } from './checks.js';
 import { click, drag, duration, figuresOf, grouped, pointAt, press, printed, report, rows, sample } from './harness.js';
-import { search, stateOf, tableOf, tooltipAt, view } from './harness.js';
+import { scratch, search, stateOf, tableOf, tooltipAt, view } from './harness.js';
 
 for (const [name, ...options] of [['x86-64'], ['aarch64', '--inlined']]) {
   const input = [...sample(name), ...options];
@@ -40,20 +41,35 @@ test('a selected call has the cost, the stack and the lines of the command', asy
 
   const middle = String(call.time + (call.duration >> 1)).replace(/\d{9}$/, '.$&');
   const [{ frames }] = report('backtrace', ...input, '--at', middle).threads;
-  assert.deepEqual(await page.locator('.stack button').allTextContents(), frames.map((frame) => frame.function));
+  assert.deepEqual(
+    await page.locator('.stack button').allTextContents(),
+    frames.map((frame) => frame.function),
+  );
   const lines = await page.locator('.stack .dim').allTextContents();
-  assert.deepEqual(lines.slice(1), frames.slice(1).map((frame) => `requests.c:${frame.line}`));
+  assert.deepEqual(
+    lines.slice(1),
+    frames.slice(1).map((frame) => `requests.c:${frame.line}`),
+  );
 
-  const ran = report('annotate', ...input, '--function', 'selection_sort').functions[0].lines.filter((line) => line.count);
+  const ran = report('annotate', ...input, '--function', 'selection_sort').functions[0].lines.filter(
+    (line) => line.count,
+  );
   await page.locator('#source .is-step').first().waitFor();
-  const shown = await page.locator('#source .is-step').evaluateAll((all) => all.map((row) => [...row.children].map((it) => it.textContent)));
-  assert.deepEqual(shown, ran.map((line) => [`${grouped(line.count)}×`, String(line.line), line.text]));
+  const shown = await page
+    .locator('#source .is-step')
+    .evaluateAll((all) => all.map((row) => [...row.children].map((it) => it.textContent)));
+  assert.deepEqual(
+    shown,
+    ran.map((line) => [`${grouped(line.count)}×`, String(line.line), line.text]),
+  );
 });
 
 test('stepping goes through the instructions that ran, forward and back, into and out', async (t) => {
   const { page } = await view(t, input);
   const call = await selectLongest(page, input, 'handle_get');
-  const addresses = printed('insns', ...input, '--format', 'addr').split('\n').slice(call.position);
+  const addresses = printed('insns', ...input, '--format', 'addr')
+    .split('\n')
+    .slice(call.position);
   const current = (part) => page.locator(`#steps [aria-selected="true"] ${part}`).textContent();
   let step = 0;
   for (; (await page.locator('#steps [aria-selected="true"].instruction').count()) > 0; step++) {
@@ -79,7 +95,10 @@ test('the flame graph has the weights of the folded stacks', async (t) => {
   const { page } = await view(t, input);
   await click(page, '#tab-flame');
   await click(page, '#panel-flame button:text("Instructions")');
-  const folded = printed('export', ...input, '--format', 'folded', '-o', '-').trim().split('\n').map((line) => line.split(' '));
+  const folded = printed('export', ...input, '--format', 'folded', '-o', '-')
+    .trim()
+    .split('\n')
+    .map((line) => line.split(' '));
   const way = folded.find(([stack]) => stack.endsWith('selection_sort'))[0].split(';');
   const { x, y, width } = await page.locator('#panel-flame canvas').boundingBox();
   for (const [depth, name] of way.entries()) {
@@ -129,9 +148,30 @@ test('--time becomes the range, and columns sort as --sort does', async (t) => {
   const { page } = await view(t, [...input, ...slow.arguments]);
   await assertFunctions(page, [...input, ...slow.arguments]);
   await click(page, '#sort-calls');
-  const expected = report('profile', ...input, ...slow.arguments, '--sort', 'calls').functions.map((row) => grouped(row.calls));
-  assert.deepEqual((await tableOf(page, '#panel-functions')).map((row) => row.Calls), expected);
+  const expected = report('profile', ...input, ...slow.arguments, '--sort', 'calls').functions.map((row) =>
+    grouped(row.calls),
+  );
+  assert.deepEqual(
+    (await tableOf(page, '#panel-functions')).map((row) => row.Calls),
+    expected,
+  );
   await search(page, 'append_number');
   const { calls } = report('profile', ...input, ...slow.arguments, '--function', 'append_number', '--slowest', '1');
   assert.equal((await figuresOf(page, '#panel-durations'))['Whole calls'], grouped(calls));
+});
+
+test('a ptwrite and a gap are marked where they happened', async (t) => {
+  const [code, trace] = ['code', 'trace'].map((name) => `${scratch(t)}/${name}`);
+  // Nine nops around `ptwrite eax`, and then `jmp rax` to where there is no code.
+  writeFileSync(code, `${'90'.repeat(3)}f30faee0${'90'.repeat(6)}ffe0`, 'hex');
+  writeFileSync(trace, `${'0282'.repeat(8)} 0223 9901 310010 0212efbeadde 2d0090 06 01`.replaceAll(' ', ''), 'hex');
+  const raw = [trace, '--raw', `${code}@0x1000`];
+  const { page } = await view(t, raw);
+  const [write, gap] = ['ptwrite', 'gap'].map((kind) => rows('calls', ...raw).find((row) => row.kind === kind));
+  const markAt = async ({ position }) => {
+    const [x, y] = await pointAt(page, position, 'strip');
+    return tooltipAt(page, [x - 2, y]);
+  };
+  assert.deepEqual(await markAt(write), ['ptwrite 0xdeadbeef', `at instruction ${write.position}`]);
+  assert.deepEqual(await markAt(gap), [`Gap: ${gap.cause}`, `at instruction ${gap.position}`]);
 });

@@ -6,7 +6,12 @@ import test from 'node:test';
 import { assertFunctions } from './checks.js';
 import { click, figuresOf, grouped, report, rows, search, stateOf, view } from './harness.js';
 
-const firmware = (trace, ...options) => [`samples/cortex-m/${trace}`, '--elf', 'samples/cortex-m/firmware.elf', ...options];
+const firmware = (trace, ...options) => [
+  `samples/cortex-m/${trace}`,
+  '--elf',
+  'samples/cortex-m/firmware.elf',
+  ...options,
+];
 
 test('each task has a track with its name', async (t) => {
   const input = firmware('etm.bin', '--core', 'cortex-m7');
@@ -23,7 +28,10 @@ test('exception trace has handlers with durations, and no instructions', async (
   const { page } = await view(t, input);
   const handlers = rows('calls', ...input).filter((row) => row.entrance === 'exception' && row.ending === 'return');
   const { function: name } = handlers.sort((one, other) => other.duration - one.duration)[0];
-  const { calls, slowest: [slowest] } = report('profile', ...input, '--function', name, '--slowest', '1');
+  const {
+    calls,
+    slowest: [slowest],
+  } = report('profile', ...input, '--function', name, '--slowest', '1');
   await search(page, name);
   assert.equal((await figuresOf(page, '#panel-durations'))['Whole calls'], grouped(calls));
   await click(page, '.outlier');

@@ -28,9 +28,18 @@ export function scratch(t) {
 }
 
 export const printed = (...words) =>
-  execFileSync(UNSPOOL, words, { cwd: REPOSITORY, encoding: 'utf8', maxBuffer: 1 << 30, stdio: ['ignore', 'pipe', 'ignore'] });
+  execFileSync(UNSPOOL, words, {
+    cwd: REPOSITORY,
+    encoding: 'utf8',
+    maxBuffer: 1 << 30,
+    stdio: ['ignore', 'pipe', 'ignore'],
+  });
 export const report = (...words) => JSON.parse(printed(...words, '--format', 'json'));
-export const rows = (...words) => printed(...words, '--format', 'jsonl').trim().split('\n').map((line) => JSON.parse(line));
+export const rows = (...words) =>
+  printed(...words, '--format', 'jsonl')
+    .trim()
+    .split('\n')
+    .map((line) => JSON.parse(line));
 
 const browser = await launch();
 after(() => browser.close());
@@ -50,17 +59,20 @@ export async function view(test, input, { hash = '', cwd = REPOSITORY, ...option
   page.setDefaultTimeout(60_000);
   page.on('pageerror', (error) => problems.push(error.stack));
   page.on('request', (request) => request.url().startsWith(url) || problems.push(request.url()));
-  page.on('console', (line) => line.type() === 'error' && !line.text().startsWith('Failed to load') && problems.push(line.text()));
+  page.on(
+    'console',
+    (line) => line.type() === 'error' && !line.text().startsWith('Failed to load') && problems.push(line.text()),
+  );
   await page.goto(url + hash);
   await settled(page);
-  return { page, server, url };
+  return { page, server, url, problems };
 }
 
 /** Waits until the recording is indexed, and all that was asked for is on the screen. */
 export async function settled(page) {
   await page.evaluate(async () => {
     const { state } = await import('./state.js');
-    for (let calm = 0; calm < 3; ) {
+    for (let calm = 0; calm < 3;) {
       await new Promise(requestAnimationFrame);
       calm = state.stage === 'whole' && !document.querySelector('[aria-busy="true"]') ? calm + 1 : 0;
     }
@@ -74,8 +86,14 @@ export const viewOf = (page) => page.evaluate(async () => (await import('./actio
 export function pointAt(page, place, row, band = 0) {
   return page.evaluate(
     async ([at, depth, index]) => {
-      const [{ ROW, STRIP, layOut }, { Scale }] = await Promise.all([import('./timeline/layout.js'), import('./timeline/scene.js')]);
-      const [{ left, top, width }, found] = [document.getElementById('tracks').getBoundingClientRect(), layOut()[index]];
+      const [{ ROW, STRIP, layOut }, { Scale }] = await Promise.all([
+        import('./timeline/layout.js'),
+        import('./timeline/scene.js'),
+      ]);
+      const [{ left, top, width }, found] = [
+        document.getElementById('tracks').getBoundingClientRect(),
+        layOut()[index],
+      ];
       const y = { strip: found.top + STRIP / 2, ipc: found.rowsTop - 6 }[depth] ?? found.rowsTop + (depth + 0.5) * ROW;
       return [left + new Scale(width).x(at), top + y - document.getElementById('scroller').scrollTop];
     },
@@ -121,12 +139,18 @@ export async function search(page, text) {
 /** The rows of a table, each by the headings of its columns. */
 export const tableOf = (page, selector) =>
   page.locator(`${selector} table, table${selector}`).evaluate((table) => {
-    const [headings, ...lines] = [...table.rows].map((row) => [...row.cells].map((cell) => (cell.querySelector('button') ?? cell).textContent));
+    const [headings, ...lines] = [...table.rows].map((row) =>
+      [...row.cells].map((cell) => (cell.querySelector('button') ?? cell).textContent),
+    );
     return lines.map((cells) => Object.fromEntries(cells.map((cell, index) => [headings[index], cell])));
   });
 
 export const figuresOf = (page, selector) =>
-  page.locator(`${selector} .figures`).evaluate((list) => Object.fromEntries([...list.children].map((it) => [...it.children].map((part) => part.textContent))));
+  page
+    .locator(`${selector} .figures`)
+    .evaluate((list) =>
+      Object.fromEntries([...list.children].map((it) => [...it.children].map((part) => part.textContent))),
+    );
 
 export const grouped = (number) => number.toLocaleString('en-US');
 
@@ -135,5 +159,7 @@ export function duration(time) {
   const digits = String(time);
   const unit = Math.min(Math.floor((digits.length - 1) / 3), 3);
   const point = digits.length - 3 * unit;
-  return unit ? `${digits.slice(0, point)}.${digits.slice(point, point + 3)} ${['µs', 'ms', 's'][unit - 1]}` : `${time} ns`;
+  return unit
+    ? `${digits.slice(0, point)}.${digits.slice(point, point + 3)} ${['µs', 'ms', 's'][unit - 1]}`
+    : `${time} ns`;
 }

@@ -11,8 +11,12 @@ import { launch } from './browser.js';
 const TARGETS = [0.13, 0.52, 0.87];
 
 const browser = await launch();
-const page = await browser.newPage({ viewport: { width: 1920, height: 1080 } });
+const context = await browser.newContext({ viewport: { width: 1920, height: 1080 } });
+// A user's browser is running already, so this one starts its processes and reads its fonts before the clock does.
+await (await context.newPage()).setContent('<b>Ready</b> <code>now</code>');
+const page = await context.newPage();
 page.setDefaultTimeout(600_000);
+await page.waitForTimeout(2000);
 
 const began = Date.now();
 const server = spawn(process.argv[2], [...process.argv.slice(3), '--no-open'], { stdio: ['ignore', 'pipe', 'ignore'] });
@@ -59,7 +63,8 @@ try {
 async function zoomAndPan(targets) {
   const [{ moveView }, { state }] = await Promise.all([import('./actions.js'), import('./state.js')]);
   const frame = () => new Promise((resume) => requestAnimationFrame(() => setTimeout(resume)));
-  const entries = (name) => performance.getEntriesByType('resource').filter((entry) => entry.name.includes(`/api/${name}?`));
+  const entries = (name) =>
+    performance.getEntriesByType('resource').filter((entry) => entry.name.includes(`/api/${name}?`));
   const time = async (span) => {
     performance.clearResourceTimings();
     const start = performance.now();

@@ -6,7 +6,8 @@ import test from 'node:test';
 import { click, drag, pointAt, press, sample, settled, stateOf, view, viewOf } from './harness.js';
 
 const width = ([start, end]) => end - start;
-const assertNear = (found, expected, tolerance) => assert.ok(Math.abs(found - expected) <= tolerance, `${found} is not ${expected}`);
+const assertNear = (found, expected, tolerance) =>
+  assert.ok(Math.abs(found - expected) <= tolerance, `${found} is not ${expected}`);
 
 test('W, A, S and D, the wheel and dragging move the view around the pointer', async (t) => {
   const { page } = await view(t, sample('x86-64'));
@@ -72,7 +73,8 @@ test('a malformed URL shows everything', async (t) => {
 
 test('the keyboard alone selects calls, with the focus in sight', async (t) => {
   const { page } = await view(t, sample('x86-64'));
-  const focused = () => page.evaluate(() => [document.activeElement.id, getComputedStyle(document.activeElement).outlineStyle]);
+  const focused = () =>
+    page.evaluate(() => [document.activeElement.id, getComputedStyle(document.activeElement).outlineStyle]);
   for (let tabs = 0; (await focused())[0] !== 'tracks'; tabs++) {
     await page.keyboard.press('Tab');
     assert.ok(tabs < 12 && (await focused())[1] === 'solid');

@@ -68,4 +68,5 @@ export class Channel {
 export const placeQuery = ([track, depth, position]) => ({ track, depth, position });
 
 /** @type {() => Query} */
-export const rangeQuery = () => (state.range ? { from: state.range[0], to: state.range[1] } : /** @type {Query} */ ({}));
+export const rangeQuery = () =>
+  state.range ? { from: state.range[0], to: state.range[1] } : /** @type {Query} */ ({});

@@ -34,7 +34,7 @@ export function begin(canvas) {
 export function write(context, text, left, right, middle) {
   const room = right - left - 7;
   let shown = text;
-  for (let kept = text.length; kept >= 2; ) {
+  for (let kept = text.length; kept >= 2;) {
     const width = widthOf(context, shown);
     if (width <= room) return context.fillText(shown, left + 4, middle + 0.5);
     kept = Math.min(kept - 1, Math.floor((kept * room) / width));

@@ -6,7 +6,12 @@ import { state } from './state.js';
 
 const GROUPS = new Intl.NumberFormat('en-US');
 /** @type {[size: number, name: string][]} */
-export const TIME_UNITS = [[1e9, 's'], [1e6, 'ms'], [1e3, 'µs'], [1, 'ns']];
+export const TIME_UNITS = [
+  [1e9, 's'],
+  [1e6, 'ms'],
+  [1e3, 'µs'],
+  [1, 'ns'],
+];
 
 /** @type {(value: number) => string} */
 export const count = (value) => GROUPS.format(value);

@@ -28,7 +28,8 @@ async function look() {
   const { stage, recording } = status;
   if (recording) {
     const isFresh = stage === 'whole' && location.hash.length < 2;
-    const selected = isFresh && recording.selected && recording.selected[0] < recording.selected[1] && recording.selected;
+    const selected =
+      isFresh && recording.selected && recording.selected[0] < recording.selected[1] && recording.selected;
     adjust({ stage, recording, ...(selected && { range: selected, view: selected }) });
   }
   showProgress(status);

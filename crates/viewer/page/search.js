@@ -46,7 +46,10 @@ async function search() {
   });
   const hint = answer.suggestions.length ? ` Did you mean ${answer.suggestions.join(' or ')}?` : '';
   const rest = answer.count - found.length;
-  show(...options, found.length ? rest > 0 && dim(`and ${count(rest)} more`) : dim(`No function that ran matches.${hint}`));
+  show(
+    ...options,
+    found.length ? rest > 0 && dim(`and ${count(rest)} more`) : dim(`No function that ran matches.${hint}`),
+  );
   return activate(0);
 }
 

@@ -105,7 +105,8 @@ function apply(changes) {
 }
 
 export function isEmptyRecording() {
-  return state.recording.length === 0 || state.recording.tracks.every((track) => track.depth === 0);
+  const { length, hasInstructions, tracks } = state.recording;
+  return length === 0 || tracks.every((track) => (hasInstructions ? track.instructions : track.depth) === 0);
 }
 
 /**

@@ -53,7 +53,21 @@ export function colour(name, isKernel, strength = 'full') {
   const hues = isKernel ? KERNEL_HUES : USER_HUES;
   const [hue, shade] = [hues[(hash >>> 12) % hues.length], (hash >>> 4) % 3];
   const isDark = state.theme === 'dark';
-  const vivid = isKernel ? (isDark ? 58 : 86) : hue < 190 ? (isDark ? 42 : 48) : isDark ? (hue > 240 ? 30 : 42) : hue > 240 ? 56 : 70;
+  const vivid = isKernel
+    ? isDark
+      ? 58
+      : 86
+    : hue < 190
+      ? isDark
+        ? 42
+        : 48
+      : isDark
+        ? hue > 240
+          ? 30
+          : 42
+        : hue > 240
+          ? 56
+          : 70;
   const light = isDark ? (isKernel ? 28 : hue < 200 ? 26 : 34) + 2 * shade : (hue > 210 ? 81 : 73) + 3 * shade;
   const [saturation, fade] = { full: [vivid, 0], pale: [vivid * 0.7, 0.15], grey: [vivid * 0.15, 0.4] }[strength];
   return `hsl(${hue} ${saturation}% ${light + fade * ((isDark ? 10 : 100) - light)}%)`;

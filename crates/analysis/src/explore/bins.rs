@@ -194,7 +194,20 @@ impl<T: Content> Rows<T> {
     }
 }
 
-impl<T> PackedRows<T> {
+impl<T: Content> PackedRows<T> {
+    /// The same in cells that are two to the power of `more` times as wide.
+    pub(super) fn widened(&self, more: u32) -> PackedRows<T> {
+        let shift = (self.shift + more).min(u64::BITS - 1);
+        let (mut rows, mut all) = (self.rows.clone(), Vec::new());
+        for ([.., count], (_, bins)) in rows.iter_mut().zip(self.iter()) {
+            let mut bins = bins.to_vec();
+            bins.dedup_by(|later, earlier| earlier.absorb(later, shift));
+            *count = bins.len() as u32;
+            all.append(&mut bins);
+        }
+        PackedRows { shift, rows, bins: all[..].into() }
+    }
+
     pub(super) fn iter(&self) -> impl Iterator<Item = (RowKey, &[Bin<T>])> {
         let mut rest = &self.bins[..];
         self.rows.iter().map(move |&[track, row, count]| {

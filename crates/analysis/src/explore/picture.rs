@@ -85,8 +85,7 @@ impl Explorer<'_> {
         };
         let grain = view.grain.max((end - start) / MAX_CELLS);
         let finest = (grain.log2().floor() as i32).clamp(-(bits as i32), 62);
-        let budget = view.budget.saturating_mul(self.seats.count() as u64);
-        let fits = |&power: &i32| self.cost(&units, power, &wanted) <= budget;
+        let fits = |&power: &i32| self.cost(&units, power, &wanted) <= view.budget;
         let power = (finest..63).find(fits).unwrap_or(63);
 
         let (coarse, fine): (Vec<_>, Vec<_>) =
@@ -111,7 +110,8 @@ impl Explorer<'_> {
             wanted.copy(&painter.sheet.ipc.pack(), &mut sheet.ipc);
         }
         for overview in fine {
-            wanted.copy(&overview.things, &mut sheet.things);
+            let is_distant = overview.distant.shift <= shift;
+            wanted.copy(if is_distant { &overview.distant } else { &overview.things }, &mut sheet.things);
             wanted.copy(&overview.ipc, &mut sheet.ipc);
         }
         for (key, things) in self.backdrop.within(cells(&units, power)).filter(|&(key, _)| wanted.admits(key))

@@ -12,7 +12,9 @@ use crate::stacks::{Ending, Excerpt, Frame, Mark, NodeId, Observer, Resumed, Spa
 
 /// The bins of all overviews together, which take 48 bytes each; and the most and the fewest for one job.
 const ALL_BINS: usize = 4 << 20;
-const JOB_BINS: RangeInclusive<usize> = 64..=2048;
+const JOB_BINS: RangeInclusive<usize> = 64..=4096;
+/// From afar, cells are two to the power of this times as wide.
+const DISTANT_SHIFT: u32 = 5;
 
 /// What begins and ends in one job, with cells as narrow as its share of the memory allows.
 #[derive(Debug)]
@@ -20,6 +22,8 @@ pub(super) struct Overview {
     pub(super) job: usize,
     pub(super) span: RangeInclusive<u64>,
     pub(super) things: PackedRows<Longest>,
+    /// The same in fewer bins, which spares a view of thousands of jobs most of its merging.
+    pub(super) distant: PackedRows<Longest>,
     pub(super) ipc: PackedRows<Work>,
 }
 
@@ -129,7 +133,8 @@ impl<P> Surveyor<'_, P> {
         let (things, ipc) = (self.painter.sheet.things.pack(), self.painter.sheet.ipc.pack());
         let ends = || things.ends().chain(ipc.ends());
         if let Some((start, end)) = ends().min().zip(ends().max()) {
-            self.overviews.push(Overview { job, span: start..=end, things, ipc });
+            let distant = things.widened(DISTANT_SHIFT);
+            self.overviews.push(Overview { job, span: start..=end, things, distant, ipc });
         }
     }
 }

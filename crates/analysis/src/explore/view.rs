@@ -18,7 +18,7 @@ pub struct View {
     pub tracks: Option<Vec<usize>>,
     /// The depths whose calls are wanted.
     pub depths: Range<usize>,
-    /// The most bytes of trace that each thread may decode. The grain is made as coarse as that takes.
+    /// The most bytes of trace that may be decoded. The grain is made as coarse as that takes.
     pub budget: u64,
 }
 

@@ -29,7 +29,7 @@ impl Seats {
         Seats((0..index.recording.thread_count(&index.jobs)).map(|_| Default::default()).collect())
     }
 
-    pub(crate) fn count(&self) -> usize {
+    fn count(&self) -> usize {
         self.0.len()
     }
 

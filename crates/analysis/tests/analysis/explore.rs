@@ -157,22 +157,6 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 8, max_shrink_iters: 8, failure_persistence: None, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
     #[test]
-    fn bars_are_the_calls_merged(seed: u64, is_one_job: bool, start in 0..150_000u64, length in 2000..50_000u64, jobs in 1..4usize) {
-        let mut scenario = senseless(seed, 20_000, jobs);
-        scenario.recording.set_job_bytes(if is_one_job { 1 << 20 } else { 400 });
-        let (explorer, frames) = (explore(&scenario.recording, timed()), listed(&scenario.recording, timed()));
-        let are_merged = [1, 16, 256, 4096].map(|grain| check_bars(&explorer, &frames, start..start + length, grain));
-        prop_assert!(are_merged[3]);
-
-        // One large job has to be decoded, and small ones need not be.
-        let mut view = View::new(0.0..100_000.0, 1.0);
-        view.budget = 0;
-        let picture = explorer.picture(&view, GO_ON).unwrap();
-        prop_assert_eq!(picture.is_coarse, is_one_job);
-        prop_assert_eq!(&picture.rows, &explorer.picture(&View::new(view.span, picture.grain), GO_ON).unwrap().rows);
-    }
-
-    #[test]
     fn threads_and_tasks_have_their_calls(seed: u64) {
         let scenario = senseless_threads(seed);
         let (explorer, frames) = (explore(&scenario.recording, timed()), listed(&scenario.recording, timed()));
@@ -209,6 +193,28 @@ proptest! {
             prop_assert_eq!(costs(&explorer.profile(part.clone(), GO_ON).unwrap()), costs(&profile));
             prop_assert_eq!(stacks(&explorer.call_tree(part, GO_ON).unwrap().0), stacks(&tree));
         }
+    }
+}
+
+#[test]
+fn bars_are_the_calls_merged() {
+    for (seed, job_bytes, threads) in [(1, 1 << 20, 1), (2, 400, 3)] {
+        let mut scenario = senseless(seed, 20_000, threads);
+        scenario.recording.set_job_bytes(job_bytes);
+        let (explorer, frames) =
+            (explore(&scenario.recording, timed()), listed(&scenario.recording, timed()));
+        for span in [0..3000, 71_234..99_999, 190_000..explorer.length()] {
+            let are_merged =
+                [1, 16, 256, 4096].map(|grain| check_bars(&explorer, &frames, span.clone(), grain));
+            assert!(are_merged[3]);
+        }
+
+        // One large job has to be decoded, and small ones need not be.
+        let mut view = View::new(0.0..100_000.0, 1.0);
+        view.budget = 0;
+        let picture = explorer.picture(&view, GO_ON).unwrap();
+        assert_eq!(picture.is_coarse, scenario.recording.job_count() == 1);
+        assert_eq!(picture.rows, explorer.picture(&View::new(view.span, picture.grain), GO_ON).unwrap().rows);
     }
 }
 
@@ -346,11 +352,8 @@ fn with_no_timing_a_call_counts_the_instructions_of_its_own_task() {
     let picture = everything(&explorer, 1.0);
     let mut bars = picture.rows.iter().flat_map(|(.., bars)| bars);
     let bar = bars.find(|bar| matches!(bar.subject, Subject::Call(_, place) if place == main.place)).unwrap();
-    assert_eq!(
-        (bar.span.clone(), bar.duration),
-        (0.0..explorer.length() as f64, (main.end - main.start).instructions)
-    );
-    assert!(bar.duration < explorer.length());
+    // The fiber runs two instructions among main's four.
+    assert_eq!((bar.span.clone(), bar.duration, (main.end - main.start).instructions), (0.0..6.0, 4, 4));
 }
 
 #[test]

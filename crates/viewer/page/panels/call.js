@@ -42,7 +42,10 @@ export function startCall() {
   // The timeline needs the details too, so they are fetched whichever tab is shown.
   watch(['recording', 'call'], async () => {
     adjust({ details: null, cursor: null });
-    if (!state.call) return loader.show(message('No call is selected', 'Click one in the timeline to see its stack, and to step through it.'));
+    if (!state.call)
+      return loader.show(
+        message('No call is selected', 'Click one in the timeline to see its stack, and to step through it.'),
+      );
     if (state.stage !== 'whole') return loader.show(waiting('Indexing the recording', 'index'));
     const details = await loader.load('call', placeQuery(state.call), 'Finding the call');
     if (!details) return undefined;
@@ -61,7 +64,12 @@ function describe({ call, entrance, ending, isWhole, stack }) {
     const where = frame.source ? `${baseName(frame.source.file)}:${frame.source.line}` : baseName(frame.module);
     const title = frame.source ? `${frame.source.file}:${frame.source.line}` : frame.module;
     // A caller opens at the step that leads here.
-    return make('li', {}, link(frame.label, () => selectCall(frame.place, place[2]), frame.label), make('span', { class: 'dim', title }, where));
+    return make(
+      'li',
+      {},
+      link(frame.label, () => selectCall(frame.place, place[2]), frame.label),
+      make('span', { class: 'dim', title }, where),
+    );
   });
   return [
     make('h2', { title: fn.name }, swatch(fn), fn.label, ' ', dim(baseName(fn.module))),
@@ -71,7 +79,11 @@ function describe({ call, entrance, ending, isWhole, stack }) {
       ['Cycles', weight.cycles === null ? null : count(weight.cycles)],
       ['IPC', ipc(weight)],
     ]),
-    make('p', { class: 'dim small' }, [`In ${trackLabel(place[0])}, ${start}.`, ENTRANCES[entrance], ENDINGS[ending]].join(' ')),
+    make(
+      'p',
+      { class: 'dim small' },
+      [`In ${trackLabel(place[0])}, ${start}.`, ENTRANCES[entrance], ENDINGS[ending]].join(' '),
+    ),
     make(
       'div',
       { class: 'actions' },

@@ -30,7 +30,13 @@ export async function showComparison(loader, place) {
     link('Show this call', () => go(visiting(found.call))),
     link('Show the median call', () => go(visiting(found.median))),
   );
-  const head = make('div', { class: 'padded' }, make('p', { id: 'verdict' }, ...verdict(found)), actions, ...found.warnings.map((it) => dim(it)));
+  const head = make(
+    'div',
+    { class: 'padded' },
+    make('p', { id: 'verdict' }, ...verdict(found)),
+    actions,
+    ...found.warnings.map((it) => dim(it)),
+  );
   const rest = found.stackCount - found.stacks.length;
   const more = rest > 0 && make('p', { class: 'more' }, `and ${count(rest)} more that changed less`);
   loader.show(make('div', {}, head, table(found), more));

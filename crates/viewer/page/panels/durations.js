@@ -38,14 +38,18 @@ export function startDurations() {
     comparer.stop();
     if (!name) {
       const finder = link('Find a function', () => element('search-text').focus());
-      return loader.show(message('No function is chosen', finder, ', or click one in the table, to see how long its calls took.'));
+      return loader.show(
+        message('No function is chosen', finder, ', or click one in the table, to see how long its calls took.'),
+      );
     }
     if (state.stage !== 'whole') return loader.show(waiting('Indexing the recording', 'index'));
     const found = await loader.load('durations', { name, module, ...rangeQuery() }, `Timing the calls of ${name}`);
     if (!found) return undefined;
     if (!found.count) {
       const where = state.range ? 'The range' : 'The trace';
-      return loader.show(message(`No whole call of ${found.function.label}`, `${where} shows none from its start to its end.`));
+      return loader.show(
+        message(`No whole call of ${found.function.label}`, `${where} shows none from its start to its end.`),
+      );
     }
     columns.replaceChildren(overview(found), make('div', {}, slowest(found)), comparison);
     loader.show(columns);
@@ -78,7 +82,11 @@ function slowest({ slowest: calls, median }) {
   const rows = calls.map((call) => {
     const times = median && weigh(median.weight) ? `${(weigh(call.weight) / weigh(median.weight)).toFixed(1)}` : '–';
     const cells = [times, count(call.weight.instructions), ipc(call.weight) ?? '–', trackLabel(call.place[0])];
-    const name = link(length(weigh(call.weight)), () => {}, 'Show it in the timeline, and compare it with a median call');
+    const name = link(
+      length(weigh(call.weight)),
+      () => {},
+      'Show it in the timeline, and compare it with a median call',
+    );
     return make(
       'tr',
       { class: 'outlier', 'data-place': call.place.join(), onclick: () => examine(call) },
@@ -86,6 +94,11 @@ function slowest({ slowest: calls, median }) {
       ...cells.map((cell, index) => headings[index] && make('td', {}, cell)),
     );
   });
-  const head = make('tr', {}, make('th', { class: 'first' }, 'Slowest'), ...headings.map((it) => it && make('th', {}, it)));
+  const head = make(
+    'tr',
+    {},
+    make('th', { class: 'first' }, 'Slowest'),
+    ...headings.map((it) => it && make('th', {}, it)),
+  );
   return make('table', { id: 'slowest' }, make('thead', {}, head), make('tbody', {}, ...rows));
 }

@@ -31,10 +31,16 @@ const LEAST_WIDTH = 0.4;
 export function boxesOf({ frames, functions, whole }, isByTime) {
   const [time, instructions] = [whole.time ?? 0, whole.instructions];
   /** @type {Box[]} */
-  const boxes = [{ label: 'all', depth: 0, time, instructions, weight: isByTime ? time : instructions, start: 0, filled: 0 }];
+  const boxes = [
+    { label: 'all', depth: 0, time, instructions, weight: isByTime ? time : instructions, start: 0, filled: 0 },
+  ];
   const path = [boxes[0]];
   for (const [depth, name, ...costs] of frames) {
-    const [parent, fn, weight] = [path[depth], typeof name === 'number' ? functions[name] : undefined, costs[isByTime ? 0 : 1]];
+    const [parent, fn, weight] = [
+      path[depth],
+      typeof name === 'number' ? functions[name] : undefined,
+      costs[isByTime ? 0 : 1],
+    ];
     const place = { parent, depth: depth + 1, weight, start: parent.start + parent.filled, filled: 0 };
     path[depth + 1] = { label: fn?.label ?? String(name), fn, time: costs[0], instructions: costs[1], ...place };
     parent.filled += weight;

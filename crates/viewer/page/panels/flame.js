@@ -18,7 +18,11 @@ const isByTime = () => state.recording.unit !== null && (state.weight === 'time'
 
 export function startFlame() {
   const loader = new Loader(element('panel-flame'));
-  const canvas = make('canvas', { tabindex: 0, role: 'application', 'aria-label': 'Flame graph. The arrow keys zoom.' });
+  const canvas = make('canvas', {
+    tabindex: 0,
+    role: 'application',
+    'aria-label': 'Flame graph. The arrow keys zoom.',
+  });
   const scroller = make('div', {}, canvas);
   /** @type {Flame | null} */
   let flame = null;
@@ -72,12 +76,22 @@ export function startFlame() {
     if (!answer.frames.length) return loader.show(nothingRan());
     [flame, zoomed] = [answer, 0];
     const hint = answer.warnings[0] ?? 'Click a frame to zoom to it, and again for the durations of its function.';
-    loader.show(make('div', { class: 'pane' }, make('div', { class: 'bar' }, state.recording.unit && state.recording.hasInstructions && weights, dim(hint)), scroller));
+    loader.show(
+      make(
+        'div',
+        { class: 'pane' },
+        make('div', { class: 'bar' }, state.recording.unit && state.recording.hasInstructions && weights, dim(hint)),
+        scroller,
+      ),
+    );
     return arrange();
   });
 
   const weights = make('div', { class: 'segments', role: 'group', 'aria-label': 'Weight' });
-  for (const [weight, text] of [['instructions', 'Instructions'], ['time', 'Time']]) {
+  for (const [weight, text] of [
+    ['instructions', 'Instructions'],
+    ['time', 'Time'],
+  ]) {
     const choice = weights.appendChild(make('button', { onclick: () => adjust({ weight }) }, text));
     watch(['weight'], () => (choice.ariaPressed = String((state.weight === 'time') === (weight === 'time'))));
   }
@@ -95,7 +109,8 @@ function describe({ label, time, instructions, weight }, root) {
  */
 function neighbour(boxes, box, key) {
   if (key === 'ArrowUp') return box.parent;
-  if (key === 'ArrowDown') return boxes.filter((it) => it.parent === box).sort((one, other) => other.weight - one.weight)[0];
+  if (key === 'ArrowDown')
+    return boxes.filter((it) => it.parent === box).sort((one, other) => other.weight - one.weight)[0];
   const siblings = boxes.filter((it) => it.parent === box.parent && it.weight > 0);
   return siblings[siblings.indexOf(box) + (key === 'ArrowLeft' ? -1 : 1)];
 }

@@ -29,13 +29,24 @@ function columnsOf(profile) {
   /** @type {(key: string, heading: string, value: Column['value'], text: Column['text']) => Column} */
   const column = (key, heading, value, text) => ({ key, heading, value, text });
   return [
-    column('self', 'Self', (it) => weigh(it.self), (value) => percent(value, weigh(profile.self))),
+    column(
+      'self',
+      'Self',
+      (it) => weigh(it.self),
+      (value) => percent(value, weigh(profile.self)),
+    ),
     unit && column('self-time', 'Self time', (it) => it.self.time, length),
     profile.untraced > 0 && column('untraced', 'Untraced', (it) => it.untraced, length),
     unit && column('total', 'Total time', (it) => it.total.time, length),
     hasInstructions && column('self-insns', 'Self insns', (it) => it.self.instructions, count),
     hasInstructions && column('total-insns', 'Total insns', (it) => it.total.instructions, count),
-    hasCycles && column('ipc', 'IPC', ({ self }) => (self.cycles ? self.instructions / self.cycles : null), (it) => it.toFixed(2)),
+    hasCycles &&
+      column(
+        'ipc',
+        'IPC',
+        ({ self }) => (self.cycles ? self.instructions / self.cycles : null),
+        (it) => it.toFixed(2),
+      ),
     column('calls', 'Calls', (it) => it.calls, count),
     column('median', 'Median', (it) => it.median, length),
     column('p99', 'p99', (it) => it.p99, length),
@@ -46,7 +57,11 @@ function columnsOf(profile) {
 export function startFunctions() {
   const panel = element('panel-functions');
   const loader = new Loader(panel);
-  const filter = make('input', { type: 'search', placeholder: 'Filter by name or module', 'aria-label': 'Filter the functions' });
+  const filter = make('input', {
+    type: 'search',
+    placeholder: 'Filter by name or module',
+    'aria-label': 'Filter the functions',
+  });
   const body = make('div');
   /** @type {Profile | null} */
   let profile = null;
@@ -96,7 +111,9 @@ function table(profile, filter, rows, showMore) {
   const [sign, order] = sorted.key === 'ipc' ? [1, 'ascending'] : [-1, 'descending'];
   /** @type {(cost: FunctionCost) => number} */
   const rank = (cost) => sign * (sorted.value(cost) ?? sign * Number.MAX_SAFE_INTEGER);
-  const costs = profile.functions.filter(({ function: fn }) => `${fn.name} ${baseName(fn.module)}`.toLowerCase().includes(filter));
+  const costs = profile.functions.filter(({ function: fn }) =>
+    `${fn.name} ${baseName(fn.module)}`.toLowerCase().includes(filter),
+  );
   if (!costs.length) return [message('No function matches the filter')];
   costs.sort((one, other) => rank(one) - rank(other));
 
@@ -106,7 +123,9 @@ function table(profile, filter, rows, showMore) {
   });
   const head = make('thead', {}, make('tr', {}, make('th', { class: 'wide' }, 'Function'), ...headings));
   const lines = costs.slice(0, rows).map((cost) => row(cost, columns, weigh(profile.self)));
-  const more = costs.length > rows && make('p', { class: 'more' }, link(`Show more of the other ${count(costs.length - rows)}`, showMore));
+  const more =
+    costs.length > rows &&
+    make('p', { class: 'more' }, link(`Show more of the other ${count(costs.length - rows)}`, showMore));
   return [make('table', {}, head, make('tbody', {}, ...lines)), more];
 }
 

@@ -17,9 +17,13 @@ export function histogram({ bins, spread }, choose) {
   const [most, median] = [Math.max(...bins.map((bin) => bin.count)), spread?.median ?? 0];
   const bars = bins.map(({ durations: [least, greatest], count, slowest }) => {
     if (!slowest) return make('span');
-    const lines = [counted(count, 'call'), least === greatest ? length(least) : `${length(least)} to ${length(greatest)}`];
+    const lines = [
+      counted(count, 'call'),
+      least === greatest ? length(least) : `${length(least)} to ${length(greatest)}`,
+    ];
     const bar = make('button', {
-      class: least <= median && median <= greatest ? 'is-median' : least > OUTLIER * Math.max(median, 1) && 'is-outlier',
+      class:
+        least <= median && median <= greatest ? 'is-median' : least > OUTLIER * Math.max(median, 1) && 'is-outlier',
       style: { '--share': `${(100 * Math.log(2 * count)) / Math.log(2 * most)}%` },
       'aria-label': lines.join(' of '),
       onclick: () => choose(slowest),
@@ -30,5 +34,10 @@ export function histogram({ bins, spread }, choose) {
   });
   const marked = new Set([0, 1, 2, 3].map((third) => Math.round((third * (bins.length - 1)) / 3)));
   const marks = [...marked].map((index) => make('span', {}, length(bins[index].durations[0])));
-  return make('div', { class: 'histogram' }, make('div', { class: 'bins' }, ...bars), make('div', { class: 'scale' }, ...marks));
+  return make(
+    'div',
+    { class: 'histogram' },
+    make('div', { class: 'bins' }, ...bars),
+    make('div', { class: 'scale' }, ...marks),
+  );
 }

@@ -18,9 +18,17 @@ export function startNotes() {
     fill(badge, gapCount ? counted(gapCount, 'gap') : count(notes.length));
     const items = notes.map(({ text, remedy, gaps }) => {
       const heading = make('b', {}, gaps ? `${counted(gaps, 'gap')}: ` : 'Warning: ');
-      return make('li', {}, make('p', {}, heading, text), remedy && make('p', { class: 'dim' }, `What to do: ${remedy}.`));
+      return make(
+        'li',
+        {},
+        make('p', {}, heading, text),
+        remedy && make('p', { class: 'dim' }, `What to do: ${remedy}.`),
+      );
     });
-    const nothing = message('Nothing to note', state.stage === 'whole' && 'The trace was decoded with no gaps and no warnings.');
+    const nothing = message(
+      'Nothing to note',
+      state.stage === 'whole' && 'The trace was decoded with no gaps and no warnings.',
+    );
     fill(element('panel-notes'), items.length ? make('ul', { class: 'notes' }, ...items) : nothing);
     if (state.stage === 'whole' && notes.length && isEmptyRecording()) adjust({ tab: 'notes' });
   });

@@ -11,7 +11,12 @@ import { adjust, state } from '../state.js';
 
 const list = make('div', { id: 'source', class: 'listing source', tabindex: 0, 'aria-label': 'Source' });
 const title = dim();
-export const sourcePane = make('div', { class: 'pane' }, make('div', { class: 'bar' }, make('h3', {}, 'Source'), title), list);
+export const sourcePane = make(
+  'div',
+  { class: 'pane' },
+  make('div', { class: 'bar' }, make('h3', {}, 'Source'), title),
+  list,
+);
 
 const [loader, counter] = [new Loader(list), new Channel()];
 /** @type {Source | null} */
@@ -40,7 +45,8 @@ export async function showSource(step, nearby) {
   if (!step?.source || !state.details) {
     source = null;
     fill(title);
-    const advice = 'Its binary has no debug information for this code. Build with -g, or make its debug file available.';
+    const advice =
+      'Its binary has no debug information for this code. Build with -g, or make its debug file available.';
     return loader.show(message('No source line is known', step && advice));
   }
   const { file, line } = step.source;
@@ -49,7 +55,11 @@ export async function showSource(step, nearby) {
   if (isAtHand) {
     loader.stop();
   } else {
-    const loaded = await loader.load('source', { track: state.details.call.place[0], position: step.positions[0] }, 'Reading the source');
+    const loaded = await loader.load(
+      'source',
+      { track: state.details.call.place[0], position: step.positions[0] },
+      'Reading the source',
+    );
     if (!loaded) return undefined;
     source = loaded;
     if (line - source.first >= source.lines.length) return loader.show(missing(source));
@@ -58,21 +68,31 @@ export async function showSource(step, nearby) {
   const row = /** @type {HTMLElement} */ (list.children[line - (source?.first ?? 0)]);
   list.querySelector('[aria-current="true"]')?.removeAttribute('aria-current');
   row.ariaCurrent = 'true';
-  if (row.offsetTop < list.scrollTop || row.offsetTop > list.scrollTop + list.clientHeight) list.scrollTop = row.offsetTop - list.clientHeight / 4;
+  if (row.offsetTop < list.scrollTop || row.offsetTop > list.scrollTop + list.clientHeight)
+    list.scrollTop = row.offsetTop - list.clientHeight / 4;
   return keepInView(list, row);
 }
 
 /** @param {Source} found */
 function missing({ path, lines }) {
   if (lines.length) return message('The source has changed', `${path} no longer has that line.`);
-  return message('The source is not here', `${path} cannot be read. Say where sources are with `, make('code', {}, '--source-map FROM=TO'), '.');
+  return message(
+    'The source is not here',
+    `${path} cannot be read. Say where sources are with `,
+    make('code', {}, '--source-map FROM=TO'),
+    '.',
+  );
 }
 
 /** @param {Source} found */
 function showLines({ file, first, lines }) {
   list.style.setProperty('--digits', `${String(first + lines.length).length}ch`);
   const rows = lines.map((text, index) => {
-    const cells = [make('span', { class: 'count' }), make('span', { class: 'number' }, String(first + index)), make('span', {}, text)];
+    const cells = [
+      make('span', { class: 'count' }),
+      make('span', { class: 'number' }, String(first + index)),
+      make('span', {}, text),
+    ];
     return make('div', { class: 'line', onclick: () => goToLine(file, first + index) }, ...cells);
   });
   fill(list, ...rows);

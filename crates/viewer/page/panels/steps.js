@@ -22,7 +22,12 @@ const buttons = {
   out: button('Out', stepOut, 'Step out to the caller (O)'),
 };
 const controls = make('div', { class: 'segments end' }, ...Object.values(buttons));
-export const stepsPane = make('div', { class: 'pane' }, make('div', { class: 'bar' }, make('h3', {}, 'Instructions'), counter, controls), list);
+export const stepsPane = make(
+  'div',
+  { class: 'pane' },
+  make('div', { class: 'bar' }, make('h3', {}, 'Instructions'), counter, controls),
+  list,
+);
 
 const loader = new Loader(list);
 /** @type {Steps | null} */
@@ -92,7 +97,8 @@ const spanOf = (step) => (step.kind === 'instruction' ? step.span : step.kind ==
 function show() {
   if (!state.details || state.tab !== 'call' || !state.recording.hasInstructions) return;
   const index = current();
-  const isNearEnd = known && ((known.hasEarlier && index < MARGIN) || (known.hasLater && index >= known.steps.length - MARGIN));
+  const isNearEnd =
+    known && ((known.hasEarlier && index < MARGIN) || (known.hasLater && index >= known.steps.length - MARGIN));
   if (index < 0 || (isNearEnd && !isLoading)) load();
   if (known && index >= 0) showCurrent(known.steps, index);
 }
@@ -112,7 +118,10 @@ async function load() {
     showSource(null, []);
     return fill(list, message('No instruction ran in this call'));
   }
-  list.style.setProperty('--digits', `${count(steps.steps[steps.steps.length - 1].positions[0] - bounds()[0] + 1).length}ch`);
+  list.style.setProperty(
+    '--digits',
+    `${count(steps.steps[steps.steps.length - 1].positions[0] - bounds()[0] + 1).length}ch`,
+  );
   fill(list, ...steps.steps.map(row));
   const now = /** @type {HTMLElement | undefined} */ (list.children[current()]);
   list.scrollTop = (now?.offsetTop ?? 0) - height;
@@ -124,7 +133,11 @@ async function load() {
  * @param {number} index
  */
 function showCurrent(steps, index) {
-  const [step, [first, last], shown] = [steps[index], bounds(), /** @type {HTMLElement | undefined} */ (list.children[index])];
+  const [step, [first, last], shown] = [
+    steps[index],
+    bounds(),
+    /** @type {HTMLElement | undefined} */ (list.children[index]),
+  ];
   list.querySelector('[aria-selected="true"]')?.setAttribute('aria-selected', 'false');
   if (shown?.role === 'option') {
     shown.ariaSelected = 'true';
@@ -139,7 +152,10 @@ function showCurrent(steps, index) {
   adjust({ cursor: spanOf(step) });
   // A callee has the line of the instruction that led to it.
   const instructions = steps.flatMap((it) => (it.kind === 'instruction' ? it : []));
-  showSource(instructions.findLast((it) => it.positions[0] <= step.positions[0]) ?? instructions[0] ?? null, instructions);
+  showSource(
+    instructions.findLast((it) => it.positions[0] <= step.positions[0]) ?? instructions[0] ?? null,
+    instructions,
+  );
 }
 
 /**
@@ -151,7 +167,13 @@ function row(step, index, steps) {
   const [start, end] = step.positions;
   const made = make(
     'div',
-    { id: `step-${index}`, class: `is-step ${step.kind}`, role: 'option', onclick: () => adjust({ step: start }), ondblclick: stepInto },
+    {
+      id: `step-${index}`,
+      class: `is-step ${step.kind}`,
+      role: 'option',
+      onclick: () => adjust({ step: start }),
+      ondblclick: stepInto,
+    },
     make('span', { class: 'number' }, count(start - bounds()[0] + 1)),
   );
   /** @type {(name: string, text: string) => HTMLElement} */
@@ -164,7 +186,10 @@ function row(step, index, steps) {
   } else if (step.kind === 'call') {
     const { function: fn, weight } = step.call;
     const costs = [counted(weight.instructions, 'insn'), weight.time !== null && length(weight.time)].filter(Boolean);
-    made.append(cell('text callee', `↳ ${fn.label}${step.entrance === 'call' ? '' : ` [${step.entrance}]`}`), cell('end', costs.join(', ')));
+    made.append(
+      cell('text callee', `↳ ${fn.label}${step.entrance === 'call' ? '' : ` [${step.entrance}]`}`),
+      cell('end', costs.join(', ')),
+    );
   } else {
     made.append(cell('text dim', `${counted(end - start, 'instruction')} on a CPU that is not selected`));
   }

@@ -34,7 +34,11 @@ export function startTabs() {
     element(`panel-${tab}`).setAttribute('aria-labelledby', button.id);
     watch(['tab'], () => {
       const isShown = tab === currentTab();
-      [button.ariaSelected, button.tabIndex, element(`panel-${tab}`).hidden] = [String(isShown), isShown ? 0 : -1, !isShown];
+      [button.ariaSelected, button.tabIndex, element(`panel-${tab}`).hidden] = [
+        String(isShown),
+        isShown ? 0 : -1,
+        !isShown,
+      ];
     });
   }
   watch(['range', 'recording'], showRange);

@@ -32,11 +32,23 @@ function neighbour(key, { picture, scale, bands }) {
   };
   /** @type {(bars: Bar[]) => Bar | undefined} */
   const longest = (bars) => bars.sort((one, other) => other[5] - one[5])[0];
-  if (!state.details) return bands.flatMap((band) => band.tracks).map((track) => pick(track, 0, longest)).find(Boolean);
+  if (!state.details)
+    return bands
+      .flatMap((band) => band.tracks)
+      .map((track) => pick(track, 0, longest))
+      .find(Boolean);
 
-  const { call: { place: [track, depth, position], weight }, stack } = state.details;
+  const {
+    call: {
+      place: [track, depth, position],
+      weight,
+    },
+    stack,
+  } = state.details;
   if (key === 'ArrowUp') return stack[1]?.place;
   if (key === 'ArrowLeft') return pick(track, depth, (bars) => bars.findLast((bar) => bar[7] < position));
   if (key === 'ArrowRight') return pick(track, depth, (bars) => bars.find((bar) => bar[7] > position));
-  return pick(track, depth + 1, (bars) => longest(bars.filter((bar) => bar[7] >= position && bar[7] < position + (weight.instructions || weigh(weight)))));
+  return pick(track, depth + 1, (bars) =>
+    longest(bars.filter((bar) => bar[7] >= position && bar[7] < position + (weight.instructions || weigh(weight)))),
+  );
 }

@@ -25,7 +25,9 @@ function fillsOf(fn, key) {
   let known = fills.get(fn);
   if (known?.key !== key) {
     const isGrey = isSearching() && (fn.name !== state.name || fn.module !== state.module);
-    const [full, pale] = /** @type {const} */ (['full', 'pale']).map((it) => colour(fn.name, fn.kernel, isGrey ? 'grey' : it));
+    const [full, pale] = /** @type {const} */ (['full', 'pale']).map((it) =>
+      colour(fn.name, fn.kernel, isGrey ? 'grey' : it),
+    );
     fills.set(fn, (known = { key, full, pale }));
   }
   return known;
@@ -111,6 +113,7 @@ function drawInstructions({ context, scale, texts }, band, instructions) {
     const [[left, right], top] = [scale.edges(start, end), band.rowsTop + (depth + 1) * ROW];
     context.fillStyle = styled(right - left > 6 ? 'hover' : 'line');
     context.fillRect(left, top, right - left - (right - left > 2 ? 1 : 0), ROW - 1);
-    if (right - left >= LEAST_TEXT_WIDTH) texts.push({ text, left: Math.max(left, 0), right, middle: top + (ROW - 1) / 2 });
+    if (right - left >= LEAST_TEXT_WIDTH)
+      texts.push({ text, left: Math.max(left, 0), right, middle: top + (ROW - 1) / 2 });
   }
 }

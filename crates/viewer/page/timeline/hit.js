@@ -81,7 +81,12 @@ function hitInstruction(scene, track, row, x) {
   if (found?.[2] !== row - 1) return undefined;
   const [start, end, depth, position, address, text] = found;
   const caller = scene.picture.bars(track, depth).findLast((bar) => bar[7] <= position);
-  return { lines: [text, `0x${address}`], span: [start, end], call: [track, depth, caller?.[7] ?? position], step: position };
+  return {
+    lines: [text, `0x${address}`],
+    span: [start, end],
+    call: [track, depth, caller?.[7] ?? position],
+    step: position,
+  };
 }
 
 /** @type {(scene: Scene, track: number, x: number) => Hit | undefined} */
@@ -105,11 +110,14 @@ function hitStrip(scene, band, track, x) {
     const tracks = lane === 'gaps' ? band.tracks : [track];
     const mark = tracks.map((number) => nearest(scene, scene.picture.bars(number, lane), x, 4)).find(Boolean);
     if (!mark) continue;
-    const heading = { gaps: `Gap: ${mark[6]}`, writes: `ptwrite ${mark[6]}`, interrupts: 'Interrupt or exception' }[lane];
+    const heading = { gaps: `Gap: ${mark[6]}`, writes: `ptwrite ${mark[6]}`, interrupts: 'Interrupt or exception' }[
+      lane
+    ];
     return hit(mark, heading, at(mark[3]), 'first');
   }
   const untraced = nearest(scene, scene.picture.bars(track, 'untraced'), x, 0.5);
-  if (untraced) return hit(untraced, `Untraced: ${REASONS[untraced[6]] ?? untraced[6]}`, length(untraced[5]), 'longest');
+  if (untraced)
+    return hit(untraced, `Untraced: ${REASONS[untraced[6]] ?? untraced[6]}`, length(untraced[5]), 'longest');
   const run = nearest(scene, runsOf(scene.picture, band), x, 2);
   if (!run) return undefined;
   const heading = `${trackLabel(Number(run[6]))} ran in ${state.recording.streams[run[7]]}`;

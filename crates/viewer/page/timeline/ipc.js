@@ -16,7 +16,10 @@ const scales = new WeakMap();
 export function mostIpc() {
   const { tracks } = state.recording;
   if (!scales.has(tracks)) {
-    const [instructions, cycles] = tracks.reduce((sums, it) => [sums[0] + it.instructions, sums[1] + it.cycles], [0, 0]);
+    const [instructions, cycles] = tracks.reduce(
+      (sums, it) => [sums[0] + it.instructions, sums[1] + it.cycles],
+      [0, 0],
+    );
     scales.set(tracks, [0.25, 0.5, 1, 2, 4].find((most) => most * cycles >= 2 * instructions) ?? 8);
   }
   return scales.get(tracks) ?? 1;

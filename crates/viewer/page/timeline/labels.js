@@ -9,7 +9,8 @@ import { IPC, ROW } from './layout.js';
 /** @import {Band} from './layout.js' */
 
 /** @type {(numbers: number[], number: number) => number[]} */
-const toggled = (numbers, number) => (numbers.includes(number) ? numbers.filter((it) => it !== number) : [...numbers, number]);
+const toggled = (numbers, number) =>
+  numbers.includes(number) ? numbers.filter((it) => it !== number) : [...numbers, number];
 
 /** @param {Band[]} bands */
 export function showLabels(bands) {

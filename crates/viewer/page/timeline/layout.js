@@ -44,18 +44,24 @@ export function layOut(deep = state.deep, folded = state.folded) {
 }
 
 /** @type {(tracks: Track[]) => number} */
-const depthOf = (tracks) => Math.min(tracks.reduce((most, it) => Math.max(most, it.depth), 0), state.recording.maxDepth) + 1;
+const depthOf = (tracks) =>
+  Math.min(
+    tracks.reduce((most, it) => Math.max(most, it.depth), 0),
+    state.recording.maxDepth,
+  ) + 1;
 
 /** The busiest process comes first, and the idle threads last. */
 function trackBands() {
   const { tracks } = state.recording;
   const work = new Map();
   tracks.forEach(({ pid, instructions }) => work.set(pid, pid === 0 ? -1 : (work.get(pid) ?? 0) + instructions));
-  return tracks.toSorted((one, other) => work.get(other.pid) - work.get(one.pid)).map((track) => {
-    const [name, detail] = trackName(track);
-    const size = state.recording.hasInstructions ? counted(track.instructions, 'insn') : 'exception trace';
-    return { number: track.number, tracks: [track.number], name, detail, size, depth: depthOf([track]) };
-  });
+  return tracks
+    .toSorted((one, other) => work.get(other.pid) - work.get(one.pid))
+    .map((track) => {
+      const [name, detail] = trackName(track);
+      const size = state.recording.hasInstructions ? counted(track.instructions, 'insn') : 'exception trace';
+      return { number: track.number, tracks: [track.number], name, detail, size, depth: depthOf([track]) };
+    });
 }
 
 function streamBands() {
@@ -73,7 +79,9 @@ function streamBands() {
  * @param {number | null} [stream] The one that it began in, if that is known.
  */
 export function revealing([track, depth], stream = null) {
-  const owners = layOut().filter((band) => band.tracks.includes(track) && (state.by !== 'cpu' || (stream ?? band.number) === band.number));
+  const owners = layOut().filter(
+    (band) => band.tracks.includes(track) && (state.by !== 'cpu' || (stream ?? band.number) === band.number),
+  );
   const cut = owners.filter((band) => band.rows <= depth + 1).map((band) => band.number);
   const folded = state.folded.filter((number) => !cut.includes(number));
   const deep = [...new Set([...state.deep, ...cut])];

@@ -19,9 +19,34 @@ const CROWDED = 7;
 
 /** The lane and the colour of each kind of mark, and its corners around the middle of the strip. */
 export const MARKS = /** @type {const} */ ([
-  ['interrupts', 'interrupt', [[-3.5, -10], [3.5, -10], [0, -4]]],
-  ['writes', 'write', [[0, -1], [4, 3], [0, 7], [-4, 3]]],
-  ['gaps', 'bad', [[0, -8], [9, -4], [0, 1]]],
+  [
+    'interrupts',
+    'interrupt',
+    [
+      [-3.5, -10],
+      [3.5, -10],
+      [0, -4],
+    ],
+  ],
+  [
+    'writes',
+    'write',
+    [
+      [0, -1],
+      [4, 3],
+      [0, 7],
+      [-4, 3],
+    ],
+  ],
+  [
+    'gaps',
+    'bad',
+    [
+      [0, -8],
+      [9, -4],
+      [0, 1],
+    ],
+  ],
 ]);
 
 /** @type {Map<string, CanvasPattern | null>} */
@@ -55,9 +80,15 @@ export function drawRuns({ context, scale, picture, texts }, band) {
     context.globalAlpha = 1;
     // A thread's own strip has room for a name only until its first untraced time. A stream's has nothing else to say.
     const from = Math.max(start, scale.span[0]);
-    const pause = isStream ? undefined : touching(picture.bars(Number(track), 'untraced'), [from, end]).find((it) => it[1] > from);
+    const pause = isStream
+      ? undefined
+      : touching(picture.bars(Number(track), 'untraced'), [from, end]).find((it) => it[1] > from);
     const [textLeft, textRight] = [Math.max(left + 2, 0), pause ? Math.min(scale.x(pause[0]), right) : right];
-    if (count === 1 && textRight - textLeft > 2 * LEAST_TEXT_WIDTH) {
+    if (
+      count === 1 &&
+      (isStream || state.recording.streams.length > 1) &&
+      textRight - textLeft > 2 * LEAST_TEXT_WIDTH
+    ) {
       texts.push({ text: name, left: textLeft, right: textRight, middle: top + HEIGHT / 2 });
     }
   }
@@ -71,9 +102,15 @@ export function drawRuns({ context, scale, picture, texts }, band) {
  */
 export function drawUntraced({ context, scale, picture, texts }, band, { track, span }) {
   const top = band.top + TOP;
-  for (const [start, end, count, longestStart, longestEnd, , reason] of touching(picture.bars(track, 'untraced'), span)) {
+  for (const [start, end, count, longestStart, longestEnd, , reason] of touching(
+    picture.bars(track, 'untraced'),
+    span,
+  )) {
     // Of several, only the longest is known to be untraced throughout.
-    const [from, to] = [Math.max(count > 1 ? longestStart : start, span[0]), Math.min(count > 1 ? longestEnd : end, span[1])];
+    const [from, to] = [
+      Math.max(count > 1 ? longestStart : start, span[0]),
+      Math.min(count > 1 ? longestEnd : end, span[1]),
+    ];
     if (from >= to) continue;
     const [left, right] = scale.edges(from, to);
     const cover = Math.min((to - from) * scale.pixels, 1);

@@ -77,14 +77,21 @@ function listen(canvas, whole) {
   let drag = { x: 0, before: /** @type {Span} */ ([0, 0]), isMove: false, hasMoved: false };
   canvas.addEventListener('pointerdown', ({ pointerId, offsetX }) => {
     const [left, right] = whole().edges(...view());
-    drag = { x: offsetX, before: view(), isMove: state.view !== null && offsetX > left - 4 && offsetX < right + 4, hasMoved: false };
+    drag = {
+      x: offsetX,
+      before: view(),
+      isMove: state.view !== null && offsetX > left - 4 && offsetX < right + 4,
+      hasMoved: false,
+    };
     canvas.setPointerCapture(pointerId);
   });
   canvas.addEventListener('pointermove', ({ pointerId, offsetX }) => {
     if (!canvas.hasPointerCapture(pointerId) || (!drag.hasMoved && Math.abs(offsetX - drag.x) < 3)) return;
     const [from, to] = [drag.x, Math.max(offsetX, 0)].map((x) => whole().place(x));
     drag.hasMoved = true;
-    moveView(drag.isMove ? [drag.before[0] + to - from, drag.before[1] + to - from] : [Math.min(from, to), Math.max(from, to)]);
+    moveView(
+      drag.isMove ? [drag.before[0] + to - from, drag.before[1] + to - from] : [Math.min(from, to), Math.max(from, to)],
+    );
   });
   canvas.addEventListener('pointerup', ({ offsetX }) => {
     const [middle, half] = [whole().place(offsetX), (drag.before[1] - drag.before[0]) / 2];

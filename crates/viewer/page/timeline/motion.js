@@ -4,7 +4,12 @@ import { pan, view, zoom } from '../actions.js';
 import { state } from '../state.js';
 
 /** Which way each key zooms and pans. */
-const KEYS = new Map([['KeyW', [-1, 0]], ['KeyS', [1, 0]], ['KeyA', [0, -1]], ['KeyD', [0, 1]]]);
+const KEYS = new Map([
+  ['KeyW', [-1, 0]],
+  ['KeyS', [1, 0]],
+  ['KeyA', [0, -1]],
+  ['KeyD', [0, 1]],
+]);
 /** In a second, the view's width is halved so often, or it moves by so many widths. */
 const [ZOOM_SPEED, PAN_SPEED] = [5, 1.2];
 /** However short a press is, it acts for so many seconds. */

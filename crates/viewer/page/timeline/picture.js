@@ -11,7 +11,7 @@ import { ROW } from './layout.js';
 /** @import {Band} from './layout.js' */
 
 /** The server merges what is shorter than between a half and the whole of so many pixels. */
-const GRAIN = 4;
+const GRAIN = 5;
 /** So much is fetched beyond the screen, so that a pan has something to show: a share of its width, and rows. */
 const [SIDE_MARGIN, ROW_MARGIN] = [0.1, 8];
 /** Instructions are shown if each has about so many pixels. */
@@ -53,7 +53,10 @@ export function touching(row, [start, end]) {
     }
     return low;
   };
-  return row.slice(countBefore((thing) => thing[1] < start), countBefore((thing) => thing[0] <= end));
+  return row.slice(
+    countBefore((thing) => thing[1] < start),
+    countBefore((thing) => thing[0] <= end),
+  );
 }
 
 /** Has at most one quick question under way, so the views that pass meanwhile are never asked for. */
@@ -126,7 +129,8 @@ export class Fetcher {
 }
 
 /** @type {(timeline: Timeline) => boolean} */
-const hasOnlySingleCalls = ({ rows }) => rows.every(({ lane, bars }) => typeof lane !== 'number' || bars.every((bar) => bar[2] < 3));
+const hasOnlySingleCalls = ({ rows }) =>
+  rows.every(({ lane, bars }) => typeof lane !== 'number' || bars.every((bar) => bar[2] < 3));
 
 /**
  * @param {Band[]} bands

@@ -49,7 +49,13 @@ function listenForDrags(target, scene) {
   };
   target.addEventListener('pointerdown', ({ button, shiftKey, pointerId, pointerType, offsetX: x, offsetY: y }) => {
     if (button > 1) return;
-    press = { x, y, place: scene().scale.place(x), isPan: shiftKey || button === 1 || pointerType === 'touch', isDrag: false };
+    press = {
+      x,
+      y,
+      place: scene().scale.place(x),
+      isPan: shiftKey || button === 1 || pointerType === 'touch',
+      isDrag: false,
+    };
     target.setPointerCapture(pointerId);
   });
   target.addEventListener('pointermove', ({ pointerId, offsetX: x, offsetY: y }) => {

@@ -19,7 +19,10 @@ export function ticks({ span: [start, end], pixels }) {
   const decade = 10 ** Math.floor(Math.log10(least));
   const step = [1, 2, 5, 10].map((factor) => factor * decade).find((it) => it >= least) ?? least;
   const first = Math.floor(start / step);
-  return { step, places: Array.from({ length: Math.floor(end / step) - first + 1 }, (_, index) => (first + index) * step) };
+  return {
+    step,
+    places: Array.from({ length: Math.floor(end / step) - first + 1 }, (_, index) => (first + index) * step),
+  };
 }
 
 /**

@@ -24,14 +24,23 @@ const MARGIN = 150;
 
 /** @param {(value?: unknown) => void} onPicture Is called whenever a picture has come. */
 export function startTimeline(onPicture) {
-  const [canvas, ruler, minimap] = ['tracks', 'ruler', 'minimap'].map((id) => /** @type {HTMLCanvasElement} */ (element(id)));
+  const [canvas, ruler, minimap] = ['tracks', 'ruler', 'minimap'].map(
+    (id) => /** @type {HTMLCanvasElement} */ (element(id)),
+  );
   const scroller = element('scroller');
   /** @type {Band[]} */
   let bands = [];
   /** @param {number} margin */
   const shown = (margin) =>
-    bands.filter(({ top, height }) => top + height > state.top - margin && top < state.top + canvas.clientHeight + margin);
-  const scene = () => ({ picture: fetcher.picture, scale: new Scale(canvas.clientWidth), bands: shown(0), height: canvas.clientHeight });
+    bands.filter(
+      ({ top, height }) => top + height > state.top - margin && top < state.top + canvas.clientHeight + margin,
+    );
+  const scene = () => ({
+    picture: fetcher.picture,
+    scale: new Scale(canvas.clientWidth),
+    bands: shown(0),
+    height: canvas.clientHeight,
+  });
   const redraw = onNextFrame(() => {
     drawRuler(ruler, scene().scale);
     drawTracks(canvas, scene());
@@ -45,9 +54,16 @@ export function startTimeline(onPicture) {
     redraw();
     fetcher.want(shown(MARGIN));
   };
+  const noteScroll = () => adjust({ top: Math.max(0, Math.round(scroller.scrollTop)) });
+  const scroll = () => {
+    if (!bands.length || Math.round(scroller.scrollTop) === state.top) return;
+    scroller.scrollTop = state.top;
+    // It may not go so far.
+    noteScroll();
+  };
   const arrange = () => {
     showLabels((bands = layOut()));
-    scroller.scrollTop = state.top;
+    scroll();
     element('timeline').style.setProperty('--scroll-bar', `${scroller.offsetWidth - scroller.clientWidth}px`);
     refresh();
   };
@@ -58,11 +74,11 @@ export function startTimeline(onPicture) {
   });
   watch(['recording', 'by', 'folded', 'deep'], arrange);
   watch(['view', 'top'], () => {
-    if (Math.round(scroller.scrollTop) !== state.top) scroller.scrollTop = state.top;
+    scroll();
     refresh();
   });
   watch(['range', 'dragged', 'details', 'cursor', 'name', 'module', 'compared', 'tab', 'theme'], redraw);
-  scroller.addEventListener('scroll', () => adjust({ top: Math.max(0, Math.round(scroller.scrollTop)) }));
+  scroller.addEventListener('scroll', noteScroll);
   addEventListener('resize', arrange);
   new ResizeObserver(refresh).observe(canvas);
 
@@ -84,7 +100,12 @@ function describe() {
   const advice = notes.length ? 'The notes below say why, and what to do.' : 'The terminal that runs unspool says why.';
   const nothing = hasInstructions
     ? message('No instructions could be decoded', advice)
-    : message('There is nothing to put on a timeline', 'That takes instruction trace, or exception trace with local timestamps.');
+    : message(
+        'There is nothing to put on a timeline',
+        'That takes instruction trace, or exception trace with local timestamps. ',
+        make('code', {}, 'unspool profile'),
+        ' shows PC samples.',
+      );
   element('timeline-message').hidden = !isEmpty;
   fill(
     element('timeline-message'),
@@ -94,6 +115,7 @@ function describe() {
   fill(element('origin'), unit ? `${time(0)}${unit === 'ns' ? ' s' : ' ticks'} +` : 'no timing: instructions');
   const legend = [hasKernel && 'user', hasKernel && 'kernel', 'untraced', 'switch', 'interrupt', 'write', 'gap'];
   /** @type {(name: string) => HTMLElement} */
-  const entry = (name) => make('li', {}, make('span', { class: `swatch ${name}` }), name === 'write' ? 'ptwrite' : name);
+  const entry = (name) =>
+    make('li', {}, make('span', { class: `swatch ${name}` }), name === 'write' ? 'ptwrite' : name);
   fill(element('legend'), ...legend.map((name) => name && entry(name)));
 }

@@ -56,14 +56,22 @@ export function drawTracks(canvas, scene) {
  */
 function drawSelection({ context, scale, picture }, band) {
   if (!state.details || state.details.call.place[1] >= band.rows) return;
-  const { place: [track, depth, position], span: whole } = state.details.call;
+  const {
+    place: [track, depth, position],
+    span: whole,
+  } = state.details.call;
   // Its bar knows where it lies within a unit of time.
   const bar = picture.bars(track, depth).find((it) => it[7] === position);
   const [start, end] = bar ? [bar[3], bar[4]] : whole;
   const top = band.rowsTop + depth * ROW;
-  for (const { span: [from, to] } of stretches(picture, band, scale.span).filter((it) => it.track === track)) {
+  for (const {
+    span: [from, to],
+  } of stretches(picture, band, scale.span).filter((it) => it.track === track)) {
     if (start > to || end < from) continue;
-    const [left, right] = scale.edges(state.by === 'cpu' ? Math.max(start, from) : start, state.by === 'cpu' ? Math.min(end, to) : end);
+    const [left, right] = scale.edges(
+      state.by === 'cpu' ? Math.max(start, from) : start,
+      state.by === 'cpu' ? Math.min(end, to) : end,
+    );
     [context.strokeStyle, context.lineWidth] = [styled('text'), 2];
     context.strokeRect(left, top, Math.max(right - left - 1, 2), ROW - 1);
     if (state.cursor && state.tab === 'call' && state.cursor[0] <= to && state.cursor[1] >= from) {
@@ -79,7 +87,7 @@ function drawRange({ context, scale, height }) {
   const range = state.dragged ?? state.range;
   if (!range) return;
   const [left, right] = scale.edges(...range);
-  [context.fillStyle, context.globalAlpha] = [styled('page'), 0.5];
+  [context.fillStyle, context.globalAlpha] = [styled('page'), 0.35];
   context.fillRect(0, 0, left, height);
   context.fillRect(right, 0, scale.width - right, height);
   [context.fillStyle, context.globalAlpha] = [styled('accent'), 1];

@@ -12,6 +12,7 @@ mod timeline;
 mod values;
 
 use std::ops::Range;
+use std::sync::atomic::Ordering;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -113,6 +114,7 @@ impl Viewer<'_> {
         let is_ready = progress.phase == Phase::Ready;
         let explorer =
             progress.explorer.as_deref().filter(|_| is_ready || takes_beginning).ok_or(Refusal::NotReady)?;
+        self.has_drawn.fetch_or(pace == Pace::Kept, Ordering::Relaxed);
         let ask = |watch: Watch<'_>| answer(&Asked { viewer: self, explorer, query, watch });
         let slowly = || {
             self.turns.slowly(name, |pause| {

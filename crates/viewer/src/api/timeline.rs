@@ -8,8 +8,9 @@ use unspool::analysis::{Bar, Lane, Subject, View};
 
 use super::{Answer, Asked, Refusal, json, values};
 
-/// What each thread may decode for an answer that is to come at once.
-const QUICK_BYTES: u64 = 3 << 19;
+/// An answer that is to come at once may decode for about so long, and at least so many bytes.
+const QUICK_SECONDS: f64 = 0.06;
+const QUICK_BYTES: u64 = 1 << 20;
 /// More than any screen has.
 const MAX_COLUMNS: f64 = 8192.0;
 
@@ -58,7 +59,7 @@ enum Label {
 }
 
 pub(super) fn quick(asked: &Asked<'_, '_>) -> Answer {
-    answer(asked, QUICK_BYTES)
+    answer(asked, QUICK_BYTES.max((asked.viewer.progress().speed * QUICK_SECONDS) as u64))
 }
 
 /// For a view whose quick answer was coarse.
