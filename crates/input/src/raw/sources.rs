@@ -74,17 +74,21 @@ impl Sources {
         aligner.flush(&mut frames);
         let is_mostly_frames = frames.len() * 2 >= sample.len();
 
-        // Few bytes fit by chance, so each reading counts as if a frame of nothing followed.
+        // Few bytes fit by chance, so each stream counts as if a frame of nothing followed.
         let weigh = |streams: &[(Option<u8>, &[u8])]| {
             let fits = streams.iter().map(|&(id, bytes)| self.best_fit(id, bytes) * bytes.len() as f64);
-            fits.sum::<f64>() / streams.iter().fold(16, |sum, (_, bytes)| sum + bytes.len()) as f64
+            fits.sum::<f64>() / streams.iter().map(|(_, bytes)| bytes.len() + 16).sum::<usize>().max(1) as f64
         };
         let streams = split(if is_mostly_frames { &frames } else { &[] });
         let with_frames = weigh(&Vec::from_iter(streams.iter().map(|(&id, bytes)| (Some(id), &bytes[..]))));
         let without = weigh(&[(None, sample)]);
-        // The frames of a lone source differ little from its own bytes, so a narrow lead needs a nearly perfect fit.
-        let is_perfect = || self.best_fit(None, sample) > PERFECT_FIT;
-        let is_sure = without > with_frames.max(GOOD_FIT) && (without > 2.0 * with_frames || is_perfect());
+        // The frames of a lone ETM read much as its own bytes do, so a narrow lead needs a nearly perfect fit. Frames
+        // never read as sound ITM.
+        let is_clear = || {
+            self.best_fit(None, sample) > PERFECT_FIT
+                || self.itm.as_ref().is_some_and(|itm| fit(itm, sample) > 2.0 * GOOD_FIT)
+        };
+        let is_sure = without > with_frames.max(GOOD_FIT) && (without > 2.0 * with_frames || is_clear());
         if !is_sure && with_frames > GOOD_FIT {
             return Verdict { value: Framing::Memory, is_sure: true };
         }

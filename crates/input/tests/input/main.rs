@@ -2,4 +2,5 @@
 
 mod opencsd;
 mod perf;
+mod raw;
 mod snapshot;
