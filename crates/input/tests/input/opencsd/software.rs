@@ -68,7 +68,7 @@ fn packets_are_opencsds() {
 
 /// The writes and global times, with the index of the first that follows a sync.
 fn writes(stream: &SourceTrace<'_>) -> (Vec<Summary>, Option<usize>) {
-    let (mut writes, mut synced) = (Vec::new(), None);
+    let (mut writes, mut synced, mut local_time) = (Vec::new(), None, 0);
     let is_itm = stream.source.config.protocol == Itm;
     for note in stream.decode().notes {
         writes.push(match note {
@@ -82,7 +82,13 @@ fn writes(stream: &SourceTrace<'_>) -> (Vec<Summary>, Option<usize>) {
             Note::Event(EventKind::HardwareWrite { source, value, .. }, _) => {
                 ("dwt", vec![source.into(), value.into()])
             }
-            Note::Timestamp(Some(ticks)) if is_itm => ("time", vec![ticks]),
+            // Once local timestamps date the writes, their sum is the time, and global ones are events.
+            Note::Timestamp(Some(ticks)) if is_itm && ticks != local_time => ("time", vec![ticks]),
+            Note::Event(EventKind::GlobalTimestamp { ticks }, _) => ("time", vec![ticks]),
+            Note::Cycles(cycles) => {
+                local_time += cycles;
+                continue;
+            }
             Note::Event(EventKind::Sync, _) => {
                 synced.get_or_insert(writes.len());
                 continue;
