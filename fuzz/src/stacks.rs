@@ -21,7 +21,7 @@ pub fn check(recording: &mut Recording) {
     check_selected(recording, options, Some(first + span / 2));
 }
 
-fn check_selected(recording: &Recording, options: StackOptions, time: Option<u64>) {
+fn check_selected(recording: &Recording, mut options: StackOptions, time: Option<u64>) {
     let tally = recording.count().tally;
     let counted: u64 = tally.blocks().map(|(block, times)| block.instruction_count() as u64 * times).sum();
 
@@ -37,8 +37,8 @@ fn check_selected(recording: &Recording, options: StackOptions, time: Option<u64
     tree.add(recording);
     assert_eq!(tree.nodes().map(|node| node.weight().instructions).sum::<u64>(), counted);
 
-    let mut calls = Calls::new(recording, options);
-    calls.find_call_sites();
+    options.call_sites = true;
+    let calls = Calls::new(recording, options);
     let mut filter = CallFilter::default();
     check_nesting(&calls, filter);
     (filter.shortest, filter.hide_stubs, filter.fold) = (2, true, true);

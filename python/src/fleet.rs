@@ -7,11 +7,18 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use unspool::analysis::Sum;
 use unspool::{Error, ErrorKind};
-use unspool_cli::embed::{self, Summed};
+use unspool_cli::embed::{self, Decoded, Summed};
 
 use crate::errors::exception;
 use crate::recording::{self, Profile, Recording, Words};
 use crate::{table, work};
+
+/// A sum, and why that is nothing if it is.
+type Added = (Vec<u8>, Option<&'static str>);
+
+fn added(Summed { sum, why_nothing }: Summed) -> Added {
+    (sum.to_bytes(), why_nothing)
+}
 
 #[pyclass(frozen, module = "unspool._native")]
 pub(crate) struct Merge(embed::Merge);
@@ -37,14 +44,43 @@ impl Merge {
         &self,
         recording: &Recording,
         number: u32,
+        options: Words,
+        report: &Bound<'_, PyAny>,
+    ) -> PyResult<Added> {
+        let merge = self.0.clone();
+        work::decode(report, recording.select(&options)?, move |selected| {
+            merge.sum(selected, number).map(added)
+        })
+    }
+
+    fn part(
+        &self,
+        recording: &Recording,
+        number: u32,
         part: (u32, u32),
         options: Words,
         report: &Bound<'_, PyAny>,
-    ) -> PyResult<(Vec<u8>, Option<&'static str>)> {
+    ) -> PyResult<(Vec<u8>, bool, bool)> {
         let (merge, part) = (self.0.clone(), table::part(part)?);
         work::decode(report, recording.select(&options)?, move |selected| {
-            let Summed { sum, why_nothing } = merge.sum(selected, number, part)?;
-            Ok((sum.to_bytes(), why_nothing))
+            let Decoded { bytes, has_flow, has_gaps } = merge.part(selected, number, part)?;
+            Ok((bytes, has_flow, has_gaps))
+        })
+    }
+
+    fn join(
+        &self,
+        recording: &Recording,
+        number: u32,
+        parts: Vec<(PyBackedBytes, bool, bool)>,
+        options: Words,
+        report: &Bound<'_, PyAny>,
+    ) -> PyResult<Added> {
+        let parts =
+            parts.into_iter().map(|(bytes, has_flow, has_gaps)| Decoded { bytes, has_flow, has_gaps });
+        let (merge, parts) = (self.0.clone(), Vec::from_iter(parts));
+        work::decode(report, recording.select(&options)?, move |selected| {
+            merge.join(selected, number, &parts).map(added)
         })
     }
 

@@ -3,7 +3,9 @@
 //! `unspool/_native.pyi` describes each item.
 
 mod errors;
+mod exit;
 mod fleet;
+mod parts;
 mod recording;
 mod stream;
 mod table;
@@ -30,9 +32,13 @@ fn main(py: Python<'_>, line: Vec<OsString>) -> u8 {
 #[pymodule]
 mod _native {
     #[pymodule_export]
+    use super::exit::end_streams;
+    #[pymodule_export]
     use super::fleet::{Merge, add_sums};
     #[pymodule_export]
     use super::main;
+    #[pymodule_export]
+    use super::parts::Parts;
     #[pymodule_export]
     use super::recording::{Recording, check_options};
     #[pymodule_export]

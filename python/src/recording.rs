@@ -80,13 +80,20 @@ impl Recording {
         work::decode(report, self.select(&options)?, move |selected| selected.export(&words))
     }
 
-    fn locate(&self, py: Python<'_>, address: u64, pid: Option<u32>, time: Option<u64>) -> Option<Place> {
-        py.detach(|| {
-            let location = self.0.recording().locate_in(pid, time, address)?;
+    fn locate(
+        &self,
+        py: Python<'_>,
+        address: u64,
+        pid: Option<u32>,
+        time: Option<u64>,
+    ) -> PyResult<Option<Place>> {
+        let selected = self.select(&[])?;
+        Ok(py.detach(|| {
+            let location = selected.recording().locate_in(pid, time, address)?;
             let (symbol, symbol_offset) = location.symbol().map(|it| (it.name.to_owned(), it.offset)).unzip();
             let (file, line) = location.source_line().map(|it| (it.file.to_string(), it.line)).unzip();
             let (module, file_address) = (location.module().name().to_owned(), location.file_address());
             Some(Place { module, file_address, symbol, symbol_offset, file, line })
-        })
+        }))
     }
 }

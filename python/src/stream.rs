@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 
-use pyo3::exceptions::PyKeyboardInterrupt;
+use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use unspool::tables::Query;
 use unspool::tables::arrow_array::{RecordBatch, RecordBatchReader};
 use unspool::tables::arrow_schema::{ArrowError, SchemaRef};
 use unspool_cli::embed::{self, Selected};
 
+use crate::exit;
 use crate::work::{self, Canceller, Outcome};
 
 /// How many batches decoding may be ahead of the reader.
@@ -72,7 +73,9 @@ impl Stream {
             recording.unless_cancelled(|| {
                 let summary =
                     query.for_each_batch(recording, |batch| sender.send(Next::Batch(batch)).map_err(drop))?;
-                sender.send(Next::End(embed::capture(|| selected.end_table(&query, &summary)))).map_err(drop)
+                sender
+                    .send(Next::End(embed::capture(|| selected.end_table(query.table(), &summary))))
+                    .map_err(drop)
             });
         })?;
         Ok(receiver)
@@ -84,21 +87,27 @@ impl Iterator for Stream {
     type Item = Result<RecordBatch, ArrowError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let next = Python::try_attach(|py| {
+        let next = exit::attach(|py| {
             let has_failed = matches!(self.state, State::Failed(_));
             self.next_batch(py).map_err(|error| {
                 // This runs Python's signal handlers, so it comes first.
                 let message = error.to_string();
-                if !has_failed && error.is_instance_of::<PyKeyboardInterrupt>(py) {
-                    // So that it is raised again once the consumer has returned.
-                    let _ = py.import("_thread").and_then(|thread| thread.call_method0("interrupt_main"));
+                if !has_failed && !error.is_instance_of::<PyException>(py) {
+                    let _ = raise_later(py, error);
                 }
                 message
             })
         });
-        let next = next.unwrap_or_else(|| Err("Python is shutting down".into()));
+        let next = next.unwrap_or_else(|| Err(exit::MESSAGE.into()));
         next.map_err(|message| ArrowError::ExternalError(message.into())).transpose()
     }
+}
+
+/// What a signal's handler has raised, such as `KeyboardInterrupt`, is raised again once the consumer has returned.
+fn raise_later(py: Python<'_>, error: PyErr) -> PyResult<()> {
+    py.import("unspool._messages")?.call_method1("raise_on_interrupt", (error,))?;
+    // Any further line of Python would be the one to raise it.
+    py.import("_thread")?.call_method0("interrupt_main").map(drop)
 }
 
 impl RecordBatchReader for Stream {

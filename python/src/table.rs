@@ -1,5 +1,7 @@
 //! Tables by the Arrow PyCapsule interface.
 
+use arrow_ipc::reader::StreamReader;
+use arrow_ipc::writer::StreamWriter;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use unspool::tables::arrow_array::ffi::FFI_ArrowSchema;
@@ -30,7 +32,7 @@ pub(crate) fn part((index, count): (u32, u32)) -> PyResult<Part> {
 }
 
 #[pyclass(frozen, module = "unspool._native")]
-pub(crate) struct Query(tables::Query);
+pub(crate) struct Query(pub(crate) tables::Query);
 
 #[pymethods]
 impl Query {
@@ -83,14 +85,8 @@ impl Table {
 #[pymethods]
 impl Table {
     #[new]
-    fn new(
-        recording: Py<Recording>,
-        query: &Query,
-        part: (u32, u32),
-        options: Words,
-        report: Py<PyAny>,
-    ) -> PyResult<Table> {
-        let query = query.0.clone().with_part(self::part(part)?);
+    fn new(recording: Py<Recording>, query: &Query, options: Words, report: Py<PyAny>) -> PyResult<Table> {
+        let query = query.0.clone();
         let schema = query.schema(recording.get().select(&options)?.recording());
         Ok(Table { recording, query, options, report, schema })
     }
@@ -124,6 +120,24 @@ impl Batches {
 
 #[pymethods]
 impl Batches {
+    #[new]
+    fn new(stream: &[u8]) -> PyResult<Batches> {
+        let reader = StreamReader::try_new(stream, None).map_err(exception)?;
+        Ok(Batches::of(reader.schema(), reader.collect::<Result<_, _>>().map_err(exception)?))
+    }
+
+    /// For pickle.
+    fn __getnewargs__(&self) -> PyResult<(Vec<u8>,)> {
+        let mut writer = StreamWriter::try_new(Vec::new(), &self.schema).map_err(exception)?;
+        self.batches.iter().try_for_each(|batch| writer.write(batch)).map_err(exception)?;
+        Ok((writer.into_inner().map_err(exception)?,))
+    }
+
+    #[getter]
+    fn columns(&self) -> Vec<&str> {
+        self.schema.fields().iter().map(|field| &**field.name()).collect()
+    }
+
     fn __len__(&self) -> usize {
         self.batches.iter().map(RecordBatch::num_rows).sum()
     }

@@ -8,7 +8,8 @@ use std::time::Duration;
 use pyo3::prelude::*;
 use unspool_cli::embed::{self, Message, Selected, Severity};
 
-use crate::errors::{exception, panicked};
+use crate::errors::{Error, exception, panicked};
+use crate::exit;
 
 /// How long Ctrl-C can go unseen.
 const PATIENCE: Duration = Duration::from_millis(50);
@@ -34,6 +35,9 @@ pub(crate) fn spawn(work: impl FnOnce() + Send + 'static) -> PyResult<()> {
 pub(crate) fn receive<T: Send>(py: Python<'_>, receiver: &mut Receiver<T>) -> PyResult<T> {
     loop {
         py.check_signals()?;
+        if exit::is_due() {
+            return Err(Error::new_err(exit::MESSAGE));
+        }
         let receiver = &mut *receiver;
         match py.detach(move || receiver.recv_timeout(PATIENCE)) {
             Ok(value) => return Ok(value),

@@ -1,16 +1,21 @@
 import os
+import pickle
 import shutil
 import signal
+import tarfile
+import tempfile
 import warnings
 import zipfile
 from pathlib import Path
 
+import dask
 import pyarrow as pa
 import pytest
 from distributed import Client, LocalCluster, WorkerPlugin
 
 import unspool
 import unspool.dask
+from unspool.dask._fleet import without_secrets
 
 
 @pytest.fixture(scope="module")
@@ -51,12 +56,42 @@ def test_read_names_each_rows_recording_on_the_local_scheduler(sample, fleet, tm
 
 
 def test_read_is_lazy_and_decodes_only_the_columns_that_are_used(sample, fleet, monkeypatch):
-    decoded, table = [], unspool.Recording._table
-    monkeypatch.setattr(unspool.Recording, "_table", lambda *args: decoded.append(args[1].columns) or table(*args))
+    decoded, parts = [], unspool._native.Parts
+    monkeypatch.setattr(unspool._native, "Parts", lambda *args: decoded.append(args[1].columns) or parts(*args))
     frame = unspool.dask.read(fleet[:2], "blocks", **sample.options)
     assert decoded == []
     assert frame["instructions"].sum().compute() == 2 * 66738
     assert decoded == [["instructions"]] * 2
+
+
+def test_read_gives_percentiles_and_units(sample, fleet, repository):
+    frame = unspool.dask.read(fleet[:1], "calls", ["function", "duration", "time_unit"], **sample.options)
+    durations = frame[frame["function"] == "handle_get"]["duration"]
+    assert durations.quantile(1.0).compute() == durations.describe().compute()["max"] == 9557
+    assert frame["time_unit"].unique().compute().tolist() == ["ns"]
+
+
+def test_the_parts_of_a_recording_open_it_once_in_a_process(sample, monkeypatch):
+    opened, parts = [], unspool._native.Parts
+    monkeypatch.setattr(unspool._native, "Parts", lambda *args: opened.append(1) or parts(*args))
+    frame = unspool.dask.read(sample.path, "calls", part_bytes="2kB", **sample.options)
+    assert len(frame.compute()) == len(unspool.open(sample.path, **sample.options).table("calls").read())
+    assert (frame.npartitions > 2, opened) == (True, [1])
+
+
+@pytest.mark.parametrize("part_bytes", [2000, 1 << 30])
+@pytest.mark.parametrize("table", ["calls", "branches"])
+def test_a_recording_with_nothing_in_it_is_named_once_however_it_is_cut(sample, tmp_path, table, part_bytes):
+    (tmp_path / "junk.data").write_bytes(b"x" * 9000)
+    for path, options, error in [
+        (sample.path, {"tid": 1}, unspool.NoResultError),
+        (tmp_path / "junk.data", {}, unspool.InputError),
+    ]:
+        with pytest.warns(unspool.SkippedWarning, match="it is left out") as caught:
+            assert len(unspool.dask.read(path, table, part_bytes=part_bytes, **options, **sample.options)) == 0
+        assert len(caught) == 1
+        with pytest.raises(error, match=path.name):
+            unspool.dask.read(path, table, part_bytes=part_bytes, strict=True, **options, **sample.options).compute()
 
 
 @pytest.mark.parametrize("table", ["calls", "branches", "blocks", "instructions"])
@@ -107,13 +142,65 @@ def test_workers_share_the_counting_of_a_large_recording(client, command, loopin
     assert (tmp_path / "a.bolt").read_bytes() == wanted
 
 
+def test_workers_share_the_stacks_of_a_large_recording(client, command, looping, tmp_path):
+    large = looping("large.pt", [2000 + number for number in range(400)])
+    client.cluster.scheduler.transition_log.clear()
+    merged = unspool.dask.merge(large.path, part_bytes=100_000, **large.options)
+    done = {step.key for step in client.cluster.scheduler.transition_log if step.finish == "memory"}
+    assert sum("decode" in key for key in done) == 9
+    assert report(merged) == command.report("profile", large.path, *large.flags())
+    unspool.dask.merge(large.path, tmp_path / "a.folded", part_bytes=100_000, **large.options)
+    assert (tmp_path / "a.folded").read_bytes() == command.run(
+        "export", large.path, *large.flags(), "--format=folded", "-o-"
+    )
+    assert pickle.loads(pickle.dumps(merged)).profile.functions == merged.profile.functions
+
+
+def test_threads_take_turns_with_an_archive(sample, fleet, tmp_path):
+    with tarfile.open(tmp_path / "runs.tar.gz", "w:gz") as archive:
+        archive.add(tmp_path / "runs", "runs")
+    with dask.config.set(scheduler="threads", num_workers=8):
+        merged = unspool.dask.merge(f"tar://runs/*::{tmp_path}/runs.tar.gz", **sample.options)
+    assert merged.profile.totals["instructions"] == len(fleet) * 66738
+
+
+def test_a_download_that_fails_is_named_and_leaves_nothing(sample, tmp_path, monkeypatch):
+    with zipfile.ZipFile(tmp_path / "runs.zip", "w") as archive:
+        archive.write(sample.path, "a.data")
+        archive.write(sample.path, "b.data")
+    damaged = bytearray((tmp_path / "runs.zip").read_bytes())
+    damaged[200] ^= 0xFF
+    (tmp_path / "runs.zip").write_bytes(damaged)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with pytest.warns(unspool.SkippedWarning, match="a.data.*cannot download it: BadZipFile"):
+        merged = unspool.dask.merge(f"zip://*::{tmp_path}/runs.zip", **sample.options)
+    assert merged.profile.totals["instructions"] == 66738
+    assert list(tmp_path.glob("unspool-*")) == []
+
+
+@pytest.mark.parametrize(
+    ("url", "name"),
+    [
+        ("https://user:secret@host/a.data?token=secret", "https://host/a.data"),
+        ("http://secret@host/a@b.data", "http://host/a@b.data"),
+        ("zip://a.data::ftp://user:se@cret@host/a.zip", "zip://a.data::ftp://host/a.zip"),
+        ("abfs://container@account/a?.data", "abfs://container@account/a?.data"),
+    ],
+)
+def test_a_name_has_no_password_or_token(url, name):
+    assert without_secrets(url) == name
+
+
 def test_urls_name_recordings(command, sample, fleet, tmp_path):
     with zipfile.ZipFile(tmp_path / "runs.zip", "w") as archive:
         archive.write(sample.path, "runs/a.data")
         archive.write(sample.path, "runs/b/data")
     paths = [f"zip://runs/*::{tmp_path}/runs.zip", f"file://{tmp_path}/runs/00.*"]
     merged = unspool.dask.merge(paths, tmp_path / "a.info", **sample.options)
-    assert merged.added == ["zip://runs/a.data", "zip://runs/b", f"file://{fleet[0]}"]
+    assert merged.added == [
+        *(f"zip://runs/{name}::{tmp_path}/runs.zip" for name in ("a.data", "b")),
+        f"file://{fleet[0]}",
+    ]
     assert (tmp_path / "a.info").read_bytes() == command.run(
         "export", *fleet[:3], *sample.flags(), "--format=lcov", "-o-"
     )
@@ -160,6 +247,10 @@ def test_wrong_arguments_fail_before_any_work(sample, fleet, tmp_path):
         (unspool.UsageError, "choose one of", lambda: unspool.dask.read(fleet, "calls", protocol="none")),
         (unspool.UsageError, "shows one recording", lambda: unspool.dask.merge(fleet, tmp_path / "a.pftrace")),
         (unspool.UsageError, "never overwritten", lambda: unspool.dask.merge(fleet, fleet[3], format="folded")),
+        (FileNotFoundError, "there is no", lambda: unspool.dask.read(tmp_path / "typo.data", "calls")),
+        (unspool.UsageError, "shows one recording", lambda: unspool.dask.merge(fleet, tmp_path / "a.parquet")),
+        (unspool.UsageError, "no path of a local file", lambda: unspool.dask.merge(fleet, "memory://a.svg")),
+        (unspool.UsageError, "takes a size", lambda: unspool.dask.merge(fleet, part_bytes=0)),
         (unspool.UsageError, "give an output", lambda: unspool.dask.merge(fleet, weight="time")),
     ]:
         with pytest.raises(error, match=message):
@@ -210,3 +301,14 @@ def test_merges_of_the_corpus_are_the_commands(client, command, tmp_path, kind, 
         written = (tmp_path / name).read_bytes()
         command.run("export", *paths, "--symfs", symfs, "-o", tmp_path / name)
         assert written == (tmp_path / name).read_bytes()
+
+
+@pytest.mark.corpus
+@pytest.mark.parametrize("case", ["generated/pt-overflow", "generated/etm-hello", "system/sys-user", "system/sys-task"])
+def test_parts_of_the_calls_of_the_corpus_are_the_whole(case):
+    path = Path(os.environ["UNSPOOL_CORPUS"]) / case
+    options, path = {"symfs": path.parent / "symfs"}, path / "perf.data"
+    with warnings.catch_warnings(action="ignore"):
+        whole = pa.table(unspool.open(path, **options).table("calls"))
+        parts = unspool.dask.read(path, "calls", part_bytes=path.stat().st_size // 7, **options)
+        assert rows(parts.drop(columns="recording")) == whole.to_pylist() != []

@@ -76,6 +76,21 @@ def test_a_stream_that_is_dropped_stops_decoding(long):
     assert_stops(PROGRAM.replace("wait_until(is_decoding)", "time.sleep(2)"), work, long)
 
 
+def test_another_signals_handler_can_exit_while_a_library_reads(long):
+    program = PROGRAM.replace("os.getpid(), signal.SIGINT", "os.getpid(), signal.SIGTERM")
+    program = program.replace("signal.SIGINT, signal.default_int_handler", "signal.SIGTERM, lambda *_: exit()")
+    assert_stops(program.replace("except KeyboardInterrupt", "except SystemExit"), "pyarrow.table(table)", long)
+
+
+def test_python_exits_while_another_librarys_thread_reads(long):
+    program = """
+import pyarrow, pyarrow.dataset, unspool
+table = unspool.open("long.pt", raw="code.bin@0x1000").table("instructions")
+print(len(pyarrow.dataset.Scanner.from_batches(pyarrow.RecordBatchReader.from_stream(table)).head(3)))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=long.path.parent, timeout=60) == b"3\n"
+
+
 def test_ctrl_c_ends_the_command(long):
     line = [sys.executable, "-m", "unspool", "insns", long.path, *long.flags()]
     restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731

@@ -1,3 +1,4 @@
+import pickle
 import re
 import shutil
 import subprocess
@@ -83,6 +84,36 @@ def test_an_export_spares_its_input_and_leaves_no_half(sample, tmp_path):
     assert (tmp_path / "perf.data").read_bytes() == sample.path.read_bytes()
 
 
+def test_an_export_with_gaps_leaves_no_file_if_it_is_strict(sample, tmp_path):
+    with pytest.raises(unspool.GapError):
+        unspool.open(sample.path, strict=True).export(tmp_path / "a.csv", table="events")
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("name", ["perf.data", "binary"])
+def test_a_file_that_is_written_over_is_an_error_and_one_that_is_replaced_is_none(sample, tmp_path, name):
+    folder = shutil.copytree(sample.path.parent, tmp_path / "copy")
+    recording = unspool.open(folder / "perf.data", symfs=folder / "symfs")
+    stats = recording.stats()
+    path = folder / name if name == "perf.data" else next(it for it in folder.glob("symfs/**/*") if it.is_file())
+    path.rename(tmp_path / "old")
+    path.write_bytes(b"new")
+    assert recording.stats() == stats
+    (tmp_path / "old").replace(path)
+    path.write_bytes(b"")
+    for call in (recording.stats, lambda: recording.table("calls").read(), lambda: recording.locate(16)):
+        with pytest.raises(unspool.FileError, match="has changed; open the recording again"):
+            call()
+
+
+def test_results_and_questions_can_be_pickled(recording):
+    table = recording.table("calls", ["function", "call_site_line"], time=(0, None))
+    for rows in (table, table.read(), recording.profile()):
+        copy = pickle.loads(pickle.dumps(rows))
+        assert (pa.table(copy), copy.columns, repr(copy)) == (pa.table(rows), rows.columns, repr(rows))
+    assert pickle.loads(pickle.dumps(recording)).stats() == recording.stats()
+
+
 def test_a_profile_is_a_table_in_a_notebook_and_names_stay_text(looping, tmp_path):
     trace = looping("a.pt", [3])
     (tmp_path / "code.bin").rename(tmp_path / "<script>.bin")
@@ -107,6 +138,9 @@ def test_errors_have_types(sample, recording, tmp_path):
         (unspool.UsageError, "selects nothing", lambda: recording.table("calls", tid=[])),
         (unspool.UsageError, "is no time", lambda: recording.table("calls", time=(1.5, None))),
         (unspool.UsageError, "later than FROM", lambda: unspool.open(sample.path, time=(2, 1))),
+        (unspool.UsageError, "unsigned integer of 64 bits", lambda: recording.locate(-1)),
+        (unspool.UsageError, "no path of a local file", lambda: recording.export("-", format="folded")),
+        (unspool.UsageError, "needs one", lambda: recording.export(tmp_path / "a.csv", table="calls", columns=[])),
         (ValueError, "possible values: ip, psb", lambda: unspool.open(sample.path, resync="never")),
     ]:
         with pytest.raises(error, match=message) as caught:

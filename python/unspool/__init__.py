@@ -8,6 +8,8 @@
 `unspool.dask` does the same for a fleet of recordings.
 """
 
+import atexit
+
 from unspool import _native
 from unspool.errors import (
     CodeError,
@@ -22,10 +24,13 @@ from unspool.errors import (
     SkippedWarning,
     UsageError,
 )
+from unspool.options import Options, Selection, TableName
 from unspool.recording import Recording, open
 from unspool.tables import Profile, Rows, Table
 
 __version__ = _native.VERSION
+
+atexit.register(_native.end_streams)
 
 __all__ = [
     "CodeError",
@@ -36,12 +41,15 @@ __all__ = [
     "InputError",
     "MissingFileError",
     "NoResultError",
+    "Options",
     "Profile",
     "Recording",
     "RecordingWarning",
     "Rows",
+    "Selection",
     "SkippedWarning",
     "Table",
+    "TableName",
     "UsageError",
     "open",
 ]

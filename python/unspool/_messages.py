@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import signal
 import sys
 import traceback
 import warnings
@@ -31,3 +32,19 @@ class Reporter:
         modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
         own = itertools.takewhile(lambda module: module.partition(".")[0] == "unspool", modules)
         warnings.warn(warning, stacklevel=1 + len(list(own)))
+
+
+def in_part(message: tuple[str, str], part: tuple[int, int]) -> tuple[str, str]:
+    """Says so if a summary of gaps is only of one part of a recording."""
+    (severity, text), (index, count) = message, part
+    return severity, f"in part {index + 1} of {count}, {text}" if severity == "gaps" and count > 1 else text
+
+
+def raise_on_interrupt(error: BaseException) -> None:
+    """Has the next SIGINT raise this, and those after it do what they did."""
+
+    def handle(*_: object) -> None:
+        signal.signal(signal.SIGINT, previous or signal.SIG_DFL)
+        raise error
+
+    previous = signal.signal(signal.SIGINT, handle)

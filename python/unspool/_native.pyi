@@ -9,10 +9,26 @@ from unspool.reports import Place
 _Report: TypeAlias = Callable[[str, str], None]
 # Its index, and how many there are.
 _Part: TypeAlias = tuple[int, int]
+# What a recording adds, and why that is nothing if it is.
+_Added: TypeAlias = tuple[bytes, str | None]
+# What a part of one gives, and whether it has flow and gaps.
+_Decoded: TypeAlias = tuple[bytes, bool, bool]
 # Its text, its JSON and its table.
 _Profile: TypeAlias = tuple[str, str, Batches]
 
-__all__ = ["VERSION", "Batches", "Merge", "Query", "Recording", "Table", "add_sums", "check_options", "main"]
+__all__ = [
+    "VERSION",
+    "Batches",
+    "Merge",
+    "Parts",
+    "Query",
+    "Recording",
+    "Table",
+    "add_sums",
+    "check_options",
+    "end_streams",
+    "main",
+]
 
 VERSION: str
 
@@ -21,6 +37,9 @@ def main(line: list[str]) -> int:
 
 def check_options(options: list[str]) -> None:
     """Raises UsageError unless a recording can be opened with these."""
+
+def end_streams() -> None:
+    """Makes the streams that other threads read fail, so that Python can shut down."""
 
 def add_sums(first: bytes, others: list[bytes]) -> bytes:
     """Adds up results of `Merge.sum`, which must be in the order of their recordings."""
@@ -57,7 +76,7 @@ class Query:
 class Table:
     """A query of a recording. Its schema and its streams are capsules."""
 
-    def __new__(cls, recording: Recording, query: Query, part: _Part, options: list[str], report: _Report) -> Table: ...
+    def __new__(cls, recording: Recording, query: Query, options: list[str], report: _Report) -> Table: ...
     def schema(self) -> object: ...
     def stream(self) -> object: ...
     def read(self) -> Batches: ...
@@ -66,9 +85,21 @@ class Table:
 class Batches:
     """The same in memory."""
 
+    def __new__(cls, stream: bytes) -> Batches: ...
+    def __getnewargs__(self) -> tuple[bytes]: ...
+    @property
+    def columns(self) -> list[str]: ...
     def __len__(self) -> int: ...
     def schema(self) -> object: ...
     def stream(self) -> object: ...
+
+@final
+class Parts:
+    """A query of a recording, with what its parts share. Several threads can read them at once."""
+
+    def __new__(cls, recording: Recording, query: Query, options: list[str], report: _Report) -> Parts: ...
+    def read(self, part: _Part, report: _Report) -> tuple[Batches, str | None]:
+        """The rows of a part. The first also says why nothing could be decoded in any, if that is so."""
 
 @final
 class Merge:
@@ -78,10 +109,16 @@ class Merge:
     @property
     def has_parts(self) -> bool: ...
     def try_output(self, inputs: list[str]) -> None: ...
-    def sum(
-        self, recording: Recording, number: int, part: _Part, options: list[str], report: _Report
-    ) -> tuple[bytes, str | None]:
-        """What a part adds, and why that is nothing if it is."""
+    def sum(self, recording: Recording, number: int, options: list[str], report: _Report) -> _Added:
+        """Decodes a recording."""
+
+    def part(self, recording: Recording, number: int, part: _Part, options: list[str], report: _Report) -> _Decoded:
+        """Decodes a part of it."""
+
+    def join(
+        self, recording: Recording, number: int, parts: list[_Decoded], options: list[str], report: _Report
+    ) -> _Added:
+        """What `sum` gives, from all parts in order."""
 
     def finish(self, sum: bytes, inputs: list[str], locate: Callable[[int], str], report: _Report) -> _Profile | None:
         """Gives the profile, or writes the file. `locate` gives the path of a recording that must be opened again."""

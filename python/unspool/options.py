@@ -20,6 +20,8 @@ Time: TypeAlias = SupportsIndex | str
 
 TableName: TypeAlias = Literal["calls", "functions", "edges", "branches", "blocks", "instructions", "events", "threads"]
 
+_FLAGS = ("strict", "allow_mismatch", "inlined", "source")
+
 
 class Selection(TypedDict, total=False):
     """The part of a recording to decode. `time` is `(start, end)`, of which either can be `None`, or "FROM..TO"."""
@@ -55,7 +57,7 @@ class Options(Selection, total=False):
     reg: Mapping[str, int] | Texts
     framing: Literal["unformatted", "frames", "tpiu", "dstream"] | None
     head: int | None
-    clock: int | str | None
+    clock: float | str | None
 
 
 class FormatOptions(TypedDict, total=False):
@@ -112,6 +114,20 @@ def absolute(path: Path) -> str:
     return os.path.join(os.getcwd(), os.fsdecode(path))
 
 
+def output_path(path: Path) -> str:
+    """The absolute path of a file to write."""
+    if (name := os.fsdecode(path)) == "-" or "://" in name:
+        raise UsageError(f"{name} is no path of a local file; give one")
+    return absolute(name)
+
+
+def unsigned(name: str, value: SupportsIndex, bits: int) -> int:
+    """An integer that must fit in so many bits."""
+    if not isinstance(value, SupportsIndex) or not 0 <= operator.index(value) < 1 << bits:
+        raise UsageError(f"{name} takes an unsigned integer of {bits} bits, and not {value!r}")
+    return operator.index(value)
+
+
 def words(options: Mapping[str, Any]) -> list[str]:
     """The options as the command takes them. A time must be text already."""
     line = []
@@ -148,6 +164,8 @@ def with_time_text(options: Mapping[str, Any], unit: str) -> dict[str, Any]:
 def _fixed(name: str, value: Any) -> list[str] | bool | None:
     if value is None or isinstance(value, bool):
         return value
+    if name in _FLAGS:
+        return bool(value)
     if isinstance(value, Mapping):
         return [f"{_text(name, key)}={_text(name, item)}" for key, item in value.items()]
     if isinstance(value, str | bytes | os.PathLike) or not isinstance(value, Iterable):
@@ -155,6 +173,8 @@ def _fixed(name: str, value: Any) -> list[str] | bool | None:
     texts = [_text(name, item) for item in value]
     if not texts and name in Selection.__annotations__:
         raise UsageError(f"{name} is empty, and so selects nothing; leave it out to select all")
+    if not texts and name == "columns":
+        raise UsageError("columns is empty, and a file needs one; leave it out for all")
     return texts
 
 
@@ -163,4 +183,7 @@ def _text(name: str, value: Any) -> str:
         return os.fsdecode(value)
     if isinstance(value, SupportsIndex):
         return str(operator.index(value))
+    # As in clock=16e6.
+    if isinstance(value, float) and name == "clock" and value.is_integer():
+        return str(int(value))
     raise UsageError(f"{name} takes text, a path or an integer, and not {value!r}")

@@ -1,8 +1,8 @@
 """One recording."""
 
 import json
-import operator
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, Literal, SupportsIndex, Unpack, cast
 
 from unspool import _native
@@ -17,8 +17,10 @@ from unspool.options import (
     absolute,
     check_names,
     fixed,
+    output_path,
     split,
     time_text,
+    unsigned,
     with_time_text,
     words,
 )
@@ -42,7 +44,7 @@ def open(path: Path, **options: Unpack[Options]) -> "Recording":
 def query(table: str, columns: Iterable[str] | None, source: bool, inlined: bool) -> _native.Query:
     """A table with the columns that are wanted of it."""
     names = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
-    return _native.Query(table, names, source, inlined)
+    return _native.Query(table, names, bool(source), bool(inlined))
 
 
 class Recording:
@@ -77,7 +79,9 @@ class Recording:
         Only the `columns` that are named are computed. By default those are all but source files and lines, which
         `source` adds. `inlined` gives `calls` and `functions` a frame for each inlined function.
         """
-        return self._table(query(name, columns, source, inlined), (0, 1), selection)
+        wanted, chosen = query(name, columns, source, inlined), fixed(selection)
+        remake = partial(self.table, name, wanted.columns, inlined=inlined, **chosen)
+        return Table(_native.Table(self._native, wanted, self._selecting(chosen), self._report), wanted, remake)
 
     def info(self, **selection: Unpack[Selection]) -> dict[str, Any]:
         """Its streams, threads and binaries, as `unspool info --format json` gives them."""
@@ -92,7 +96,7 @@ class Recording:
         return Profile(*self._native.profile(words({"inlined": inlined}), self._selecting(selection), self._report))
 
     def slowest(
-        self, function: str, count: int = 10, *, inlined: bool = False, **selection: Unpack[Selection]
+        self, function: str, count: SupportsIndex = 10, *, inlined: bool = False, **selection: Unpack[Selection]
     ) -> list[SlowCall]:
         """The slowest calls of the functions that match a name or a glob, the slowest first."""
         own = words({"function": function, "slowest": count, "inlined": inlined})
@@ -115,13 +119,19 @@ class Recording:
             frame.update({name: int(frame[name], 16) for name in ("address", "file_address") if frame[name]})
         return cast(list[Backtrace], threads)
 
-    def locate(self, address: SupportsIndex, *, pid: int | None = None, time: int | None = None) -> Place | None:
+    def locate(
+        self, address: SupportsIndex, *, pid: SupportsIndex | None = None, time: SupportsIndex | None = None
+    ) -> Place | None:
         """The module, symbol and innermost source line at an address.
 
         It is `None` if no code is known there, or if different code was there. In that case, say which with `pid` and
         with `time`, an integer as in the column `time`.
         """
-        return self._native.locate(operator.index(address), pid, time)
+        return self._native.locate(
+            unsigned("address", address, 64),
+            None if pid is None else unsigned("pid", pid, 32),
+            None if time is None else unsigned("time", time, 64),
+        )
 
     def export(self, output: Path, **options: Unpack[ExportOptions]) -> None:
         """Writes a file for another tool, as `unspool export` does, in the format that its name implies.
@@ -130,16 +140,14 @@ class Recording:
         """
         check_names(options, ExportOptions.__annotations__)
         selection, own = split(options, Selection.__annotations__)
-        self._native.export(words({"output": absolute(output), **own}), self._selecting(selection), self._report)
+        self._native.export(words({"output": output_path(output), **own}), self._selecting(selection), self._report)
 
     def __repr__(self) -> str:
         return f"<unspool.Recording {self._path!r}>"
 
-    def _table(self, query: _native.Query, part: tuple[int, int], selection: Mapping[str, Any]) -> Table:
-        return Table(_native.Table(self._native, query, part, self._selecting(selection), self._report), query)
-
-    def _sum(self, merge: _native.Merge, number: int, part: tuple[int, int]) -> tuple[bytes, str | None]:
-        return merge.sum(self._native, number, part, self._selecting({}), self._report)
+    def __reduce__(self) -> tuple[type["Recording"], tuple[object, ...]]:
+        """A copy opens the same path again."""
+        return Recording, (self._path, self._options, self._report)
 
     def _selecting(self, selection: Mapping[str, Any]) -> list[str]:
         check_names(selection, Selection.__annotations__)

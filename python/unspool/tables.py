@@ -2,6 +2,7 @@
 
 import html
 import json
+from collections.abc import Callable
 from typing import Any
 
 from unspool import _native
@@ -28,6 +29,11 @@ class Rows(_Arrow):
 
     _rows: _native.Batches
 
+    @property
+    def columns(self) -> list[str]:
+        """The names of its columns."""
+        return self._rows.columns
+
     def __len__(self) -> int:
         return len(self._rows)
 
@@ -40,9 +46,12 @@ class Table(_Arrow):
 
     _rows: _native.Table
 
-    def __init__(self, native: _native.Table, query: _native.Query) -> None:
+    def __init__(self, native: _native.Table, query: _native.Query, remake: Callable[[], "Table"]) -> None:
         super().__init__(native)
-        self._query = query
+        self._query, self._remake = query, remake
+
+    def __reduce__(self) -> tuple[Callable[[], "Table"], tuple[()]]:
+        return self._remake, ()
 
     @property
     def columns(self) -> list[str]:

@@ -9,6 +9,8 @@ mod call_groups;
 mod calls;
 mod coverage;
 mod diff;
+#[cfg(feature = "sums")]
+mod draft;
 mod execution;
 mod explore;
 mod functions;
@@ -38,6 +40,8 @@ pub use diff::{
     CallDiff, ComparedCalls, FlowDiff, FlowOptions, FlowOutcome, FunctionChange, NothingToCompare,
     ProfileDiff, StackChange, StackCost, StackDiff, ThreadDiff, ThreadSide,
 };
+#[cfg(feature = "sums")]
+pub use draft::Draft;
 pub use execution::{ExecutedBinary, Execution, Exit, FileBlock};
 pub use explore::{
     Bar, CallPlace, DurationBin, Durations, ExploredCall, Explorer, IpcBar, Lane, Picture, Subject,

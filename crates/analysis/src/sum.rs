@@ -40,10 +40,10 @@ const HEADER: &str = concat!("unspool sum ", env!("CARGO_PKG_VERSION"), "\n");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Debug)]
-pub struct Sum(Saved);
+pub struct Sum(pub(crate) Saved);
 
 #[derive(Debug, Serialize, Deserialize)]
-enum Saved {
+pub(crate) enum Saved {
     Profile(SavedProfile),
     Tree(SavedTree),
     Execution(SavedExecution),
@@ -67,7 +67,8 @@ impl Sum {
         (Sum(Saved::Tree(SavedTree::of(tree, &Origins::of(recording, number)))), summary)
     }
 
-    /// Decodes what ran in a part of it.
+    /// Decodes what ran in a part of it. Call stacks depend on all the trace before them, so their parts are
+    /// [drafts](crate::Draft).
     pub fn of_execution(recording: &Recording, number: u32, part: Part) -> (Sum, Summary) {
         let mut execution = Execution::new();
         let summary = execution.add_part(recording, part);
@@ -105,20 +106,14 @@ impl Sum {
     ///
     /// [`ErrorKind::Unsupported`] for those of another release, and [`ErrorKind::Damaged`].
     pub fn from_bytes(bytes: &[u8]) -> Result<Sum, Error> {
-        let bytes = bytes.strip_prefix(HEADER.as_bytes()).ok_or_else(|| {
-            let problem =
-                "a partial result is of another release of unspool; install the same one on every machine";
-            Error::new(ErrorKind::Unsupported, problem)
-        })?;
+        let bytes = without_header(bytes, HEADER)?;
         let is_whole = |saved: &Saved| match saved {
             Saved::Profile(profile) => profile.is_whole(),
             Saved::Tree(tree) => tree.is_whole(),
             Saved::Execution(_) => true,
         };
         let saved = postcard::from_bytes(bytes).ok().filter(is_whole);
-        saved
-            .map(Sum)
-            .ok_or_else(|| Error::new(ErrorKind::Damaged, "a partial result is damaged; make it again"))
+        saved.map(Sum).ok_or_else(damaged)
     }
 
     /// The profile. Only functions with namesakes have their binaries, and so a [source](crate::Function::source).
@@ -145,7 +140,19 @@ impl Sum {
     }
 }
 
-fn of_another_analysis() -> Error {
+pub(crate) fn without_header<'a>(bytes: &'a [u8], header: &str) -> Result<&'a [u8], Error> {
+    bytes.strip_prefix(header.as_bytes()).ok_or_else(|| {
+        let problem =
+            "a partial result is of another release of unspool; install the same one on every machine";
+        Error::new(ErrorKind::Unsupported, problem)
+    })
+}
+
+pub(crate) fn damaged() -> Error {
+    Error::new(ErrorKind::Damaged, "a partial result is damaged; make it again")
+}
+
+pub(crate) fn of_another_analysis() -> Error {
     Error::new(ErrorKind::Usage, "a partial result is of another analysis, or was made with other options")
 }
 
@@ -164,13 +171,26 @@ impl Origin {
     pub(crate) fn is_same_module(&self, other: &Origin) -> bool {
         (self.recording, self.module, &self.build_id) == (other.recording, other.module, &other.build_id)
     }
+
+    /// The binary, from its recording as another process has opened that.
+    pub(crate) fn binary_in(&self, recording: &Recording) -> Result<Arc<Binary>, Error> {
+        let found = recording.module(self.module).and_then(|module| module.shared_binary());
+        found.filter(|binary| build_id(binary) == self.build_id).cloned().ok_or_else(|| {
+            let problem = format_args!(
+                "{} was found when its recording was decoded, but is not here, or is another build; \
+                 every machine needs the same binaries",
+                self.path
+            );
+            Error::new(ErrorKind::WrongBuild, problem)
+        })
+    }
 }
 
 /// Those of the binaries that decoding a recording has opened.
 pub(crate) struct Origins(HashMap<*const Binary, Origin>);
 
 impl Origins {
-    fn of(recording: &Recording, number: u32) -> Origins {
+    pub(crate) fn of(recording: &Recording, number: u32) -> Origins {
         let origins = recording.modules().filter_map(|module| {
             let binary = module.opened_binary()?;
             let path = binary.path().to_string_lossy().into();
@@ -201,16 +221,7 @@ pub(crate) fn reopen_binaries<'a>(
     for origins in origins.chunk_by(|a, b| a.recording == b.recording) {
         let recording = reopen(origins[0].recording)?;
         for &origin in origins {
-            let found = recording.module(origin.module).and_then(|module| module.shared_binary());
-            let binary = found.filter(|binary| build_id(binary) == origin.build_id).ok_or_else(|| {
-                let problem = format_args!(
-                    "{} was found when its recording was decoded, but is not here, or is another build; \
-                     every machine needs the same binaries",
-                    origin.path
-                );
-                Error::new(ErrorKind::WrongBuild, problem)
-            })?;
-            binaries.insert(origin.clone(), Arc::clone(binary));
+            binaries.insert(origin.clone(), origin.binary_in(&recording)?);
         }
     }
     Ok(binaries)

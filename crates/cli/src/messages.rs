@@ -48,6 +48,8 @@ pub(crate) fn keep(severity: Option<Severity>, text: impl Display) -> bool {
         let text = with_flags(&printable(text.to_string()));
         match (severity, messages.last_mut()) {
             (None, Some(last)) => last.text.extend(["\n", &text]),
+            // A report that is made in several forms has the same notes for each.
+            (Some(Severity::Note), Some(last)) if last.text == text => {}
             _ => messages.push(Message { severity: severity.unwrap_or(Severity::Note), text }),
         }
         true

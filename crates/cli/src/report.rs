@@ -137,6 +137,8 @@ pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+pub(crate) const SEE_GAPS: &str = "see the gaps above";
+
 pub(crate) fn why_nothing(recording: &Recording, summary: &Summary) -> &'static str {
     let selection = recording.selection();
     let selects = !(selection.admits_thread(None) && selection.admits_time(None));
@@ -148,7 +150,7 @@ pub(crate) fn why_nothing(recording: &Recording, summary: &Summary) -> &'static 
         "an ITM or STM traces no instructions, and `unspool events` shows what it does hold; `calls` needs exception \
          trace (EXCTRCENA in DWT_CTRL), and `profile` that or PC samples (PCSAMPLENA)"
     } else if !summary.gaps.is_empty() {
-        "see the gaps above"
+        SEE_GAPS
     } else if selects || summary.trace_bytes == 0 {
         "no trace matches the selection; `unspool info` lists the streams, threads and times"
     } else if summary.events == 0 {

@@ -18,6 +18,16 @@ impl Part {
         (index < count).then_some(Part { index, count })
     }
 
+    /// Its place among the parts.
+    pub fn index(self) -> u32 {
+        self.index
+    }
+
+    /// How many parts there are.
+    pub fn count(self) -> u32 {
+        self.count
+    }
+
     /// Whether no part comes before it.
     pub fn is_first(self) -> bool {
         self.index == 0
@@ -28,9 +38,9 @@ impl Part {
         self.index + 1 == self.count
     }
 
-    /// Its share of so many jobs, which can be empty.
+    /// Its share of so many jobs, which can be empty. The first part has the first.
     pub fn of(self, jobs: usize) -> Range<usize> {
-        let bound = |index: u32| (jobs as u128 * u128::from(index) / u128::from(self.count)) as usize;
+        let bound = |index: u32| (jobs as u128 * u128::from(index)).div_ceil(self.count.into()) as usize;
         bound(self.index)..bound(self.index + 1)
     }
 }

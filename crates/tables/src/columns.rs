@@ -1,12 +1,14 @@
 //! How each column of a table is made from its rows.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use arrow_array::types::{Float64Type, UInt32Type, UInt64Type};
-use arrow_array::{ArrayRef, ArrowPrimitiveType, BooleanArray, PrimitiveArray};
+use arrow_array::{ArrayRef, ArrowPrimitiveType, BooleanArray, PrimitiveArray, new_null_array};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_schema::{DataType, Field};
 
+use crate::keyed::Key;
 use crate::names::{Name, Names};
 
 /// The columns of a table with rows `R`, which can refer to what they share in a `C`.
@@ -14,7 +16,12 @@ pub(crate) struct Columns<R, C>(pub(crate) Vec<Column<R, C>>);
 
 pub(crate) struct Column<R, C> {
     pub(crate) heading: Heading,
-    pub(crate) make: Make<R, C>,
+    pub(crate) source: Source<R, C>,
+}
+
+pub(crate) enum Source<R, C> {
+    Rows(Make<R, C>),
+    Keys(Key<R>, Make<u32, C>),
 }
 
 type Make<R, C> = Box<dyn Fn(&[R], &C, &mut Names) -> ArrayRef>;
@@ -36,13 +43,41 @@ impl<R, C> Columns<R, C> {
 
     fn with(mut self, name: &str, data_type: DataType, make: Make<R, C>) -> Self {
         let heading = Heading { field: Field::new(name, data_type, true), is_source: false };
-        self.0.push(Column { heading, make });
+        self.0.push(Column { heading, source: Source::Rows(make) });
+        self
+    }
+
+    /// Adds columns whose values depend on a key alone, which stands for the row.
+    pub(crate) fn by(mut self, key: &Key<R>, add: impl FnOnce(Columns<u32, C>) -> Columns<u32, C>) -> Self {
+        for Column { heading, source } in add(Columns::new()).0 {
+            let Source::Rows(make) = source else { unreachable!("a key has no key") };
+            self.0.push(Column { heading, source: Source::Keys(key.clone(), make) });
+        }
         self
     }
 
     /// Marks the last column.
     pub(crate) fn of_source(mut self) -> Self {
         self.0.last_mut().into_iter().for_each(|column| column.heading.is_source = true);
+        self
+    }
+
+    /// Makes the last column all null, with no look at its rows, unless it `is_known`.
+    pub(crate) fn only_if(mut self, is_known: fn(&C) -> bool) -> Self
+    where
+        R: 'static,
+        C: 'static,
+    {
+        let Some(Column { heading, source: Source::Rows(make) }) = self.0.pop() else {
+            unreachable!("it follows a column of rows")
+        };
+        let (data_type, nulls) = (heading.field.data_type().clone(), OnceCell::new());
+        let make = move |rows: &[R], shared: &C, names: &mut Names| match is_known(shared) {
+            true => make(rows, shared, names),
+            // No batch is longer than the first.
+            false => nulls.get_or_init(|| new_null_array(&data_type, rows.len())).slice(0, rows.len()),
+        };
+        self.0.push(Column { heading, source: Source::Rows(Box::new(make)) });
         self
     }
 

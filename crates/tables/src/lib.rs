@@ -25,10 +25,12 @@
 mod batcher;
 mod columns;
 mod csv;
+mod keyed;
 mod names;
 mod origin;
 #[cfg(feature = "parquet")]
 mod parquet;
+mod parts;
 mod places;
 mod query;
 mod rows;
@@ -39,5 +41,6 @@ pub use arrow_schema;
 pub use self::csv::write_csv;
 #[cfg(feature = "parquet")]
 pub use self::parquet::write_parquet;
+pub use self::parts::Parts;
 pub use self::query::{Query, Table};
 pub use self::rows::functions::profile_table;

@@ -25,6 +25,14 @@ pub(crate) struct Place {
 #[derive(Clone, Copy)]
 pub(crate) struct PlaceId(NonZeroU32);
 
+impl PlaceId {
+    /// For [`Places::of_key`].
+    #[inline]
+    pub(crate) fn key(id: Option<PlaceId>) -> u32 {
+        id.map_or(0, |id| id.0.get())
+    }
+}
+
 pub(crate) struct Places {
     all: Vec<Place>,
     ids: HashMap<(CodeId, u64), PlaceId>,
@@ -48,6 +56,11 @@ impl Places {
 
     pub(crate) fn len(&self) -> usize {
         self.all.len()
+    }
+
+    #[inline]
+    pub(crate) fn of_key(&self, key: u32) -> Option<&Place> {
+        Some(&self[PlaceId(NonZeroU32::new(key)?)])
     }
 
     #[inline]

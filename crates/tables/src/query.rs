@@ -11,6 +11,7 @@ use unspool_base::{Error, ErrorKind};
 use unspool_recording::{Part, Recording, Summary, TimeUnit};
 
 use crate::columns::Heading;
+use crate::parts::Parts;
 use crate::rows::{blocks, branches, calls, edges, events, functions, instructions, threads};
 
 /// A table of a recording.
@@ -62,7 +63,7 @@ impl Table {
         }
     }
 
-    /// Whether its rows are shared among [parts](Query::with_part). Otherwise the first part has them all.
+    /// Whether its rows are shared among [parts](Query::parts). Otherwise the first part has them all.
     pub fn has_parts(self) -> bool {
         matches!(self, Table::Calls | Table::Branches | Table::Blocks | Table::Instructions)
     }
@@ -109,14 +110,13 @@ pub struct Query {
     table: Table,
     fields: Vec<Field>,
     inlined: bool,
-    part: Part,
 }
 
 impl Query {
     /// All columns but those of source files and lines.
     pub fn new(table: Table) -> Query {
         let fields = table.headings().into_iter().filter(|it| !it.is_source).map(|it| it.field).collect();
-        Query { table, fields, inlined: false, part: Part::WHOLE }
+        Query { table, fields, inlined: false }
     }
 
     /// All columns, with those of source files and lines.
@@ -150,19 +150,9 @@ impl Query {
         Query { inlined, ..self }
     }
 
-    /// Only a part of the rows. Each is in just one part, and is the same there as in the whole table.
-    pub fn with_part(self, part: Part) -> Query {
-        Query { part, ..self }
-    }
-
     /// The table.
     pub fn table(&self) -> Table {
         self.table
-    }
-
-    /// The part.
-    pub fn part(&self) -> Part {
-        self.part
     }
 
     /// The columns, which are the same for every recording. A value that is not known is null.
@@ -190,23 +180,15 @@ impl Query {
     pub fn for_each_batch<E>(
         &self,
         recording: &Recording,
-        mut consume: impl FnMut(RecordBatch) -> Result<(), E>,
+        consume: impl FnMut(RecordBatch) -> Result<(), E>,
     ) -> Result<Summary, E> {
-        if !self.table.has_parts() && !self.part.is_first() {
-            return Ok(Summary::default());
-        }
-        let (schema, part, consume) = (self.schema(recording), self.part, &mut consume);
+        self.parts(recording).for_each_batch(Part::WHOLE, consume)
+    }
+
+    /// For reading the table in parts. For `calls`, this decodes the trace once to find its stacks.
+    pub fn parts<'a>(&self, recording: &'a Recording) -> Parts<'a> {
         let mut stacks = StackOptions::default();
         (stacks.time, stacks.inlined) = (true, self.inlined);
-        match self.table {
-            Table::Calls => calls::make(recording, stacks, part, schema, consume),
-            Table::Functions => functions::make(recording, stacks, schema, consume),
-            Table::Edges => edges::make(recording, schema, consume),
-            Table::Branches => branches::make(recording, part, schema, consume),
-            Table::Blocks => blocks::make(recording, part, schema, consume),
-            Table::Instructions => instructions::make(recording, part, schema, consume),
-            Table::Events => events::make(recording, schema, consume),
-            Table::Threads => threads::make(recording, schema, consume),
-        }
+        Parts::new(recording, self.table, self.schema(recording), stacks)
     }
 }

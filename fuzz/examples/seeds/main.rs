@@ -6,7 +6,7 @@ mod recordings;
 use std::path::Path;
 use std::{fs, io};
 
-use unspool::analysis::{StackOptions, Sum};
+use unspool::analysis::{Draft, StackOptions, Sum};
 use unspool::coresight::frames::Framing;
 use unspool::coresight::{Config, Protocol};
 use unspool::mtb::Packet;
@@ -32,7 +32,7 @@ fn main() -> io::Result<()> {
             "coverage_c",
             &join(&[&[&run.address.to_le_bytes()[..], &[0, 0, 64]].concat(), &run.code, &run.trace]),
         )?;
-        sums(&run).iter().try_for_each(|sum| write("sum", &sum.to_bytes()))?;
+        sums(&run).iter().try_for_each(|sum| write("sum", sum))?;
         write("instructions", &run.code[..run.code.len().min(32)])?;
 
         let (etm4, older) = (arm::etm4(seed), arm::older(seed));
@@ -94,16 +94,18 @@ fn simulation(seed: u64) -> Simulation {
     Scenario { instructions: 400, functions: 3, ..Scenario::random(seed) }.run()
 }
 
-fn sums(run: &Simulation) -> [Sum; 3] {
+fn sums(run: &Simulation) -> [Vec<u8>; 5] {
     let mut stream = Stream::new("cpu", run.config.clone());
     stream.push(run.trace.clone());
     let binary = Binary::with_functions("program".as_ref(), run.code.clone().into(), [("f", 0..50)]);
     let builder = Recording::builder(&Options::default()).stream(stream).code(binary, run.address);
     let (recording, options) = (&builder.build().expect("the trace is whole"), StackOptions::default());
     [
-        Sum::of_profile(recording, 0, options).0,
-        Sum::of_tree(recording, 0, options).0,
-        Sum::of_execution(recording, 0, Part::WHOLE).0,
+        Sum::of_profile(recording, 0, options).0.to_bytes(),
+        Sum::of_tree(recording, 0, options).0.to_bytes(),
+        Sum::of_execution(recording, 0, Part::WHOLE).0.to_bytes(),
+        Draft::of_profile(recording, Part::WHOLE, options).0.to_bytes(),
+        Draft::of_tree(recording, Part::WHOLE, options).0.to_bytes(),
     ]
 }
 

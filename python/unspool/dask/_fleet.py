@@ -1,32 +1,24 @@
-"""The recordings of a fleet: finding them, and having them on this machine."""
+"""The recordings of a fleet."""
 
-import functools
 import glob
 import math
 import os
-import posixpath
-import tempfile
+import re
 import uuid
+from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import fsspec
 from dask.system import CPU_COUNT
+from dask.utils import parse_bytes
 from fsspec.implementations.local import LocalFileSystem
 
 from unspool import _native
 from unspool.errors import FileError, MissingFileError, UsageError
 from unspool.options import Path, absolute, fixed, with_time_text, words
 from unspool.recording import SEARCHED
-
-
-@dataclass(frozen=True)
-class Copy:
-    """A recording on this machine. One that was downloaded is there for as long as this is."""
-
-    path: str
-    directory: tempfile.TemporaryDirectory[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -41,30 +33,42 @@ class Member:
     # Tells this listing of it from others, between which it may have changed.
     listing: str
 
-    def copy(self) -> Copy:
-        """Downloads it if need be."""
-        return Copy(self.path) if self.filesystem is None else _download(self)
-
     def parts(self, part_bytes: int) -> list[tuple[int, int]]:
         """The index of each of its parts, with their number."""
-        if part_bytes < 1:
-            raise UsageError("part_bytes must be 1 or more")
         count = max(1, math.ceil(self.size / part_bytes))
         return [(index, count) for index in range(count)]
 
 
 def find(paths: Path | Iterable[Path], storage_options: Mapping[str, Any] | None) -> list[Member]:
     """The recordings that paths, globs and URLs name. Those that match one glob are sorted by name."""
-    patterns = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    patterns = [paths] if isinstance(paths, str | bytes | os.PathLike) else list(paths)
     if not patterns:
         raise UsageError("there are no paths; give one or more")
     members, listing = [], uuid.uuid4().hex
     for pattern in map(os.fsdecode, patterns):
         found = _at_url(pattern, storage_options or {}, listing) if "://" in pattern else _here(pattern, listing)
         if not found:
-            raise MissingFileError(f"no recording matches {pattern}")
+            raise MissingFileError(f"no recording matches {without_secrets(pattern)}")
         members += found
-    return members
+    if all(member.filesystem is None and not os.path.exists(member.path) for member in members):
+        raise MissingFileError(f"there is no {members[0].name}" + ", nor any of the others" * (len(members) > 1))
+    return _with_distinct_names(members)
+
+
+def without_secrets(text: str) -> str:
+    """Names are shown and stored, and a URL can hold a password or a token."""
+    text = re.sub(r"(?<=://)[^/@\s]*:[^/\s]*@|(?<=https://)[^/\s]*@|(?<=http://)[^/\s]*@", "", text)
+    return re.sub(r"(https?://[^?\s]*)\?[^\s'\"]*", r"\1", text)
+
+
+def size_of_part(given: int | str) -> int:
+    """`part_bytes` as a number."""
+    try:
+        if (size := int(parse_bytes(given))) >= 1:
+            return size
+    except (ValueError, AttributeError):
+        pass
+    raise UsageError(f'part_bytes takes a size such as 1_000_000 or "4MiB", and not {given!r}')
 
 
 def portable(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -86,12 +90,33 @@ def _here(pattern: str, listing: str) -> list[Member]:
 
 
 def _at_url(url: str, storage_options: Mapping[str, Any], listing: str) -> list[Member]:
-    filesystem, pattern = fsspec.url_to_fs(url, **storage_options)
-    is_glob = glob.escape(pattern) != pattern and not filesystem.exists(pattern)
-    paths = sorted(filesystem.glob(pattern)) if is_glob else [pattern]
+    try:
+        filesystem, pattern = fsspec.url_to_fs(url, **storage_options)
+        # A question mark starts the query of an HTTP URL.
+        wild = pattern.partition("?")[0] if pattern.startswith(("http://", "https://")) else pattern
+        is_glob = glob.escape(wild) != wild and not filesystem.exists(pattern)
+        paths = sorted(filesystem.glob(pattern)) if is_glob else [pattern]
+    # Each filesystem has exceptions of its own.
+    except Exception as error:
+        raise FileError(without_secrets(f"cannot list {url} ({type(error).__name__}: {error})")) from None
     remote = None if isinstance(filesystem, LocalFileSystem) else filesystem
-    # The name is shown and stored, and the URL may hold a password.
-    return [Member(filesystem.unstrip_protocol(path), path, _size(filesystem, path), remote, listing) for path in paths]
+    # In zip://a.data::runs.zip, the archive is part of the name.
+    outer = "".join(url.partition("::")[1:]) if "://" in url.partition("::")[0] else ""
+    names = (without_secrets(filesystem.unstrip_protocol(path) + outer) for path in paths)
+    return [
+        Member(name, path, _size(filesystem, path), remote, listing) for name, path in zip(names, paths, strict=True)
+    ]
+
+
+def _with_distinct_names(members: list[Member]) -> list[Member]:
+    """URLs can differ in no more than what their names leave out."""
+    names: dict[tuple[str, str, object], str] = {}
+    namesakes = Counter[str]()
+    for member in members:
+        if (key := (member.name, member.path, member.filesystem)) not in names:
+            namesakes[member.name] += 1
+            names[key] = member.name if namesakes[member.name] == 1 else f"{member.name} ({namesakes[member.name]})"
+    return [replace(member, name=names[member.name, member.path, member.filesystem]) for member in members]
 
 
 def _size(filesystem: fsspec.AbstractFileSystem, path: str) -> int:
@@ -99,35 +124,7 @@ def _size(filesystem: fsspec.AbstractFileSystem, path: str) -> int:
     try:
         about = filesystem.info(path)
         files = filesystem.ls(path, detail=True) if about["type"] == "directory" else [about]
-    except OSError:
+    except Exception:
         # Its task reports that.
         return 0
     return sum(file["size"] or 0 for file in files if file["type"] != "directory")
-
-
-# The last is kept for the next part of the same recording.
-@functools.lru_cache(maxsize=1)
-def _download(member: Member) -> Copy:
-    assert member.filesystem is not None
-    directory = tempfile.TemporaryDirectory(prefix="unspool-")
-    path = os.path.join(directory.name, "recording")
-    try:
-        if member.filesystem.isdir(member.path):
-            for file in member.filesystem.find(member.path):
-                _download_file(member, file, posixpath.relpath(file, member.path), path)
-        else:
-            member.filesystem.get_file(member.path, path)
-    except OSError as error:
-        directory.cleanup()
-        raise FileError(f"cannot download it: {error!r}") from error
-    return Copy(path, directory)
-
-
-def _download_file(member: Member, file: str, relative: str, directory: str) -> None:
-    assert member.filesystem is not None
-    target = os.path.normpath(os.path.join(directory, relative))
-    # A server or an archive chooses the names.
-    if not target.startswith(directory + os.sep):
-        raise OSError(f"{file} lies outside its directory")
-    os.makedirs(os.path.dirname(target), exist_ok=True)
-    member.filesystem.get_file(file, target)

@@ -3,24 +3,28 @@
 Each task depends on its inputs alone and changes nothing, so Dask can run it again without counting anything twice.
 """
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Unpack
+from itertools import chain
+from typing import Any, TypeVar, Unpack
 
 from dask.delayed import Delayed, delayed
 
 from unspool import _native
-from unspool._messages import Reporter
-from unspool.dask import _fleet
+from unspool._messages import Reporter, in_part
+from unspool.dask import _fleet, _skips
+from unspool.dask._copies import Copy
 from unspool.errors import Error, NoResultError, UsageError
-from unspool.options import FormatOptions, MergeOptions, Path, absolute, check_names, split, words
+from unspool.options import FormatOptions, MergeOptions, Path, check_names, output_path, split, words
 from unspool.recording import Recording
 from unspool.tables import Profile
 
 PART_BYTES = 64 << 20
 # How many sums one task adds up.
 FAN_IN = 16
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ def merge(
     paths: Path | Iterable[Path],
     output: Path | None = None,
     *,
-    part_bytes: int = PART_BYTES,
+    part_bytes: int | str = PART_BYTES,
     storage_options: Mapping[str, Any] | None = None,
     **options: Unpack[MergeOptions],
 ) -> Merged:
@@ -53,20 +57,20 @@ def merge(
     `paths` are files, directories, globs or fsspec URLs, for which `storage_options` are. The options are those of
     `unspool.open` and `Recording.export`. This process writes the file, and needs the same binaries as the workers.
 
-    For coverage and compilers' profiles, workers share a local recording in parts of `part_bytes`. A recording that
-    cannot be decoded raises a `SkippedWarning`, unless `strict=True` makes that an error.
+    Workers share a local recording in parts of `part_bytes`, unless `inlined` is given. A recording that cannot be
+    decoded raises a `SkippedWarning`, unless `strict=True` makes that an error.
     """
     check_names(options, MergeOptions.__annotations__)
     own, reading = split(options, FormatOptions.__annotations__)
     if output is None and (others := [name for name in own if name != "inlined" and own[name] is not None]):
         raise UsageError(f"{others[0]} applies to a file; give an output")
-    own_words = words({"output": None if output is None else absolute(output), **own})
+    own_words = words({"output": None if output is None else output_path(output), **own})
     goal = _Goal(output is not None, own_words, _fleet.portable(reading))
     native, members = goal.native(), _fleet.find(paths, storage_options)
     inputs = [member.path if member.filesystem is None else member.name for member in members]
     native.try_output(inputs)
 
-    result: _Sum = _graph(goal, members, part_bytes if native.has_parts else None).compute()
+    result: _Sum = _graph(goal, members, _fleet.size_of_part(part_bytes) if native.has_parts else None).compute()
 
     report = Reporter(options.get("strict", False))
     for number, error in result.skipped.items():
@@ -79,10 +83,10 @@ def merge(
         raise NoResultError("nothing could be decoded: see the warnings")
 
     # Debug information is read from these until the end.
-    copies: list[_fleet.Copy] = []
+    copies: list[Copy] = []
 
     def locate(number: int) -> str:
-        copies.append(members[number].copy())
+        copies.append(Copy(members[number]))
         return copies[-1].path
 
     profile = native.finish(result.data, inputs, locate, report)
@@ -102,12 +106,66 @@ class _Goal:
 
 @dataclass
 class _Sum:
-    """Of some recordings, which go by their numbers, or of a part of one."""
+    """Of some recordings, which go by their numbers."""
 
     data: bytes | None = None
     added: list[int] = field(default_factory=list)
     skipped: dict[int, Error] = field(default_factory=dict)
     messages: list[tuple[int, str, str]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Decoded:
+    """A part of a recording."""
+
+    result: "_native._Decoded | Error"
+    messages: list[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class _Work:
+    """The tasks of one recording."""
+
+    goal: _Goal
+    member: _fleet.Member
+    number: int
+    options: Mapping[str, Any]
+
+    def whole(self) -> _Sum:
+        return self._conclude(*self._run(self.goal.native().sum))
+
+    def part(self, part: tuple[int, int]) -> _Decoded:
+        result, messages = self._run(self.goal.native().part, part)
+        return _Decoded(result, [in_part(message, part) for message in messages])
+
+    def join(self, *parts: _Decoded) -> _Sum:
+        """The parts count all or not at all, though some may hold no flow."""
+        for part in parts:
+            if isinstance(part.result, Error):
+                return self._conclude(part.result, part.messages)
+        result, messages = self._run(self.goal.native().join, [part.result for part in parts])
+        # Each task has the same messages from opening.
+        return self._conclude(result, dict.fromkeys(chain(*(part.messages for part in parts), messages)))
+
+    def _run(self, method: Callable[..., _T], *arguments: object) -> tuple[_T | Error, list[tuple[str, str]]]:
+        messages: list[tuple[str, str]] = []
+        try:
+            copy = Copy(self.member)
+            with _skips.without_path(self.member, copy):
+                recording = Recording(copy.path, self.options, lambda *message: messages.append(message))
+                result = method(recording._native, self.number, *arguments, recording._selecting({}), recording._report)
+        except Error as error:
+            return error, messages
+        return result, messages
+
+    def _conclude(self, result: "_native._Added | Error", messages: Iterable[tuple[str, str]]) -> _Sum:
+        numbered = [(self.number, *message) for message in messages]
+        if isinstance(result, Error):
+            return _Sum(None, [], {self.number: result}, numbered)
+        data, why_nothing = result
+        if why_nothing is None:
+            return _Sum(data, [self.number], {}, numbered)
+        return _Sum(data, [], {self.number: _skips.of_nothing(why_nothing)}, numbered)
 
 
 def _graph(goal: _Goal, members: list[_fleet.Member], part_bytes: int | None) -> Delayed:
@@ -116,43 +174,20 @@ def _graph(goal: _Goal, members: list[_fleet.Member], part_bytes: int | None) ->
     for number, member in enumerate(members):
         # Each worker would download all of it.
         parts = [(0, 1)] if part_bytes is None or member.filesystem is not None else member.parts(part_bytes)
-        options = _fleet.with_jobs(goal.options, member.size / len(parts), total)
-        tasks = [_task("decode", partial(_decode, goal, options, member, number, part)) for part in parts]
-        sums.append(tasks[0] if len(tasks) == 1 else _task("join", _join, *tasks))
+        whole = _Work(goal, member, number, _fleet.with_jobs(goal.options, member.size, total))
+        if len(parts) == 1:
+            sums.append(_task("decode", whole.whole))
+        else:
+            share = replace(whole, options=_fleet.with_jobs(goal.options, member.size / len(parts), total))
+            sums.append(_task("join", whole.join, *(_task("decode", partial(share.part, part)) for part in parts)))
     while len(sums) > 1:
         sums = [_task("add", _add, *sums[start : start + FAN_IN]) for start in range(0, len(sums), FAN_IN)]
     return sums[0]
 
 
-def _task(label: str, function: Any, *sums: Delayed) -> Delayed:
-    task: Delayed = delayed(function, name=f"unspool-{label}", pure=False)(*sums)
+def _task(label: str, function: Any, *inputs: Delayed) -> Delayed:
+    task: Delayed = delayed(function, name=f"unspool-{label}", pure=False)(*inputs)
     return task
-
-
-def _decode(goal: _Goal, options: Mapping[str, Any], member: _fleet.Member, number: int, part: tuple[int, int]) -> _Sum:
-    result = _Sum()
-    try:
-        copy = member.copy()
-        recording = Recording(copy.path, options, lambda kind, text: result.messages.append((number, kind, text)))
-        result.data, why_nothing = recording._sum(goal.native(), number, part)
-    except Error as error:
-        result.skipped[number] = error
-        return result
-    if why_nothing is None:
-        result.added.append(number)
-    else:
-        result.skipped[number] = NoResultError(f"nothing could be decoded: {why_nothing}")
-    return result
-
-
-def _join(*parts: _Sum) -> _Sum:
-    """The parts of one recording count all or not at all, though some may hold no flow."""
-    failed = [part for part in parts if part.data is None]
-    if failed:
-        return failed[0]
-    whole = _add(*parts)
-    messages = list(dict.fromkeys(whole.messages))
-    return _Sum(whole.data, whole.added[:1], {} if whole.added else whole.skipped, messages)
 
 
 def _add(*sums: _Sum) -> _Sum:

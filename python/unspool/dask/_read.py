@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Unpack, cast
 
 import dask.dataframe as dd
@@ -9,23 +10,21 @@ import distributed
 import pandas as pd
 import pyarrow as pa
 
-from unspool._messages import Reporter
-from unspool.dask import _fleet
-from unspool.errors import Error
+from unspool import _native
+from unspool._messages import Reporter, in_part
+from unspool.dask import _fleet, _skips
+from unspool.dask._copies import Copy
+from unspool.dask._recent import Recent
+from unspool.errors import Error, InputError
 from unspool.options import Options, Path, TableName, check_names
 from unspool.recording import Recording, query
+from unspool.tables import Rows
 
 # Of a recording's file, for a partition of some hundred megabytes at most.
 PART_BYTES = {"calls": 4 << 20, "branches": 512 << 10, "blocks": 512 << 10, "instructions": 128 << 10}
 
-# Without these, pandas makes floats of integers that can be null, and so rounds addresses.
-DTYPES = {
-    pa.uint64(): pd.UInt64Dtype(),
-    pa.uint32(): pd.UInt32Dtype(),
-    pa.float64(): pd.Float64Dtype(),
-    pa.bool_(): pd.BooleanDtype(),
-    pa.large_string(): pd.StringDtype("pyarrow"),
-}
+# The columns that tell of a row's recording.
+ADDED = ("recording", "time_unit")
 
 
 def read(
@@ -35,33 +34,38 @@ def read(
     *,
     source: bool = False,
     inlined: bool = False,
-    part_bytes: int | None = None,
+    part_bytes: int | str | None = None,
     storage_options: Mapping[str, Any] | None = None,
     **options: Unpack[Options],
 ) -> dd.DataFrame:
     """A table of each recording, one after another, with the column `recording` for its name. Nothing is decoded yet.
 
     `paths` are files, directories, globs or fsspec URLs, for which `storage_options` are. The other arguments are those
-    of `Recording.table` and `unspool.open`. Only the columns that a computation uses are decoded.
+    of `Recording.table` and `unspool.open`. Only the columns that a computation uses are decoded. `columns` can also
+    name `time_unit`, for a fleet in which some recordings count ticks.
 
     `calls`, `branches`, `blocks` and `instructions` have a partition for each `part_bytes` of a recording, and other
-    tables have one for each recording. One that cannot be decoded raises a `SkippedWarning` and has no rows, unless
-    `strict=True` makes that an error.
+    tables have one for each recording. One that cannot be decoded raises a `SkippedWarning` and has no rows but its
+    gaps, unless `strict=True` makes that an error.
     """
     check_names(options, Options.__annotations__)
-    if columns is not None:
-        columns = [name for name in ([columns] if isinstance(columns, str) else columns) if name != "recording"]
-    wanted, portable = query(table, columns, source, inlined), _fleet.portable(options)
+    names = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
+    wanted, portable = _query(table, names, source, inlined), _fleet.portable(options)
+    shown = ["recording", *(wanted.columns if names is None else (name for name in names if name != "recording"))]
+    size = PART_BYTES.get(wanted.table, 0) if part_bytes is None else _fleet.size_of_part(part_bytes)
     members = _fleet.find(paths, storage_options)
     total = sum(member.size for member in members)
     partitions = []
     for member in members:
-        size = PART_BYTES.get(wanted.table, 0) if part_bytes is None else part_bytes
         parts = member.parts(size) if wanted.has_parts else [(0, 1)]
         own = _fleet.with_jobs(portable, member.size / len(parts), total)
-        partitions += [_Partition(member, part, wanted.table, wanted.columns, inlined, own) for part in parts]
-    meta = _frame(pa.schema(wanted).empty_table(), "")
+        partitions += [_Partition(member, part, wanted.table, shown, inlined, own) for part in parts]
+    meta = _frame(pa.schema(wanted).empty_table(), "", shown)
     return cast(dd.DataFrame, dd.from_map(_decode, partitions, meta=meta, label="unspool", enforce_metadata=False))
+
+
+def _query(table: str, columns: Sequence[str] | None, source: bool, inlined: bool) -> _native.Query:
+    return query(table, None if columns is None else [name for name in columns if name not in ADDED], source, inlined)
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,20 @@ class _Partition:
     options: Mapping[str, Any]
 
 
+class _Opened:
+    """What the parts of a recording share."""
+
+    def __init__(self, partition: _Partition, wanted: _native.Query) -> None:
+        messages: list[tuple[str, str]] = []
+        self.messages, self.copy = messages, Copy(partition.member)
+        with _skips.without_path(partition.member, self.copy):
+            recording = Recording(self.copy.path, partition.options, lambda *message: messages.append(message))
+            self.parts = _native.Parts(recording._native, wanted, recording._selecting({}), recording._report)
+
+
+_OPENED = Recent[_Opened]()
+
+
 class _WorkerReporter(Reporter):
     def warn(self, warning: Warning) -> None:
         """Warns in the client's process."""
@@ -82,32 +100,51 @@ class _WorkerReporter(Reporter):
 
 # Dask passes `columns` where a computation uses only some.
 def _decode(partition: _Partition, columns: Sequence[str] | None = None) -> pd.DataFrame:
-    name, strict = partition.member.name, partition.options.get("strict", False)
-    columns = ["recording", *partition.columns] if columns is None else list(columns)
-    wanted = query(partition.table, [column for column in columns if column != "recording"], False, partition.inlined)
+    member, part, strict = partition.member, partition.part, partition.options.get("strict", False)
+    columns = partition.columns if columns is None else list(columns)
+    wanted = _query(partition.table, columns, False, partition.inlined)
+    make = partial(_Opened, partition, wanted)
+    (index, count), subject = part, "it"
     messages: list[tuple[str, str]] = []
     try:
-        copy = partition.member.copy()
-        recording = Recording(copy.path, partition.options, lambda severity, text: messages.append((severity, text)))
-        # Every part has the same messages from opening.
-        if partition.part[0] > 0:
-            messages.clear()
-        rows = pa.table(recording._table(wanted, partition.part, {}).read())
+        opened = make() if count == 1 else _OPENED.get((member, *wanted.columns), make)
+        # The first part tells of what holds for all.
+        messages += opened.messages if index == 0 else []
+        with _skips.without_path(member, opened.copy):
+            batches, why_nothing = opened.parts.read(part, lambda *message: messages.append(message))
+        rows, problem = pa.table(Rows(batches)), None if why_nothing is None else _skips.of_nothing(why_nothing)
+    except InputError as error:
+        rows, problem = pa.schema(wanted).empty_table(), error if index == 0 or strict else None
     except Error as error:
+        # Other workers may fare better.
+        subject = "it" if count == 1 else f"part {index + 1} of {count}"
+        rows, problem = pa.schema(wanted).empty_table(), error
+
+    report = _WorkerReporter(strict)
+    # The first part of `calls` has the gaps of all.
+    for severity, text in messages if partition.table == "calls" else (in_part(it, part) for it in messages):
+        report(severity, f"{member.name}: {text}")
+    if problem is not None:
         if strict:
-            raise type(error)(f"{name}: {error}") from None
-        messages.append(("skipped", f"it is left out: {error}"))
-        rows = pa.schema(wanted).empty_table()
-    for severity, text in messages:
-        _WorkerReporter(strict)(severity, f"{name}: {text}")
-    return _frame(rows, name)[columns]
+            raise type(problem)(f"{member.name}: {problem}")
+        report("skipped", f"{member.name}: {subject} is left out: {problem}")
+    return _frame(rows, member.name, columns)
 
 
-def _frame(rows: pa.Table, recording: str) -> pd.DataFrame:
+def _frame(rows: pa.Table, recording: str, columns: Sequence[str]) -> pd.DataFrame:
     """Names become strings, since Dask cannot know their categories beforehand."""
     text = pa.large_string()
-    # A file's name need not be UTF-8.
-    name = pa.scalar(recording.encode(errors="backslashreplace").decode(), text)
-    arrays = [array.cast(text) if pa.types.is_dictionary(array.type) else array for array in rows.columns]
-    table = pa.table([pa.repeat(name, rows.num_rows), *arrays], names=["recording", *rows.column_names])
-    return table.to_pandas(types_mapper=DTYPES.get, use_threads=False)
+    added = {
+        # A file's name need not be UTF-8.
+        "recording": recording.encode(errors="backslashreplace").decode(),
+        "time_unit": (rows.schema.metadata or {}).get(b"time_unit", b"").decode(),
+    }
+    arrays = [pa.repeat(pa.scalar(added[name], text), len(rows)) if name in added else rows[name] for name in columns]
+    arrays = [array.cast(text) if pa.types.is_dictionary(array.type) else array for array in arrays]
+    frame = pa.table(arrays, names=list(columns)).to_pandas(types_mapper=_dtype, use_threads=False)
+    return frame if columns else pd.DataFrame(index=pd.RangeIndex(len(rows)))
+
+
+def _dtype(arrow_type: pa.DataType) -> pd.api.extensions.ExtensionDtype:
+    """By itself, pandas makes floats of integers that can be null, and so rounds addresses."""
+    return pd.StringDtype("pyarrow") if arrow_type == pa.large_string() else pd.ArrowDtype(arrow_type)

@@ -4,6 +4,7 @@ mod durations;
 mod event;
 mod filter;
 mod fold;
+mod parts;
 mod reporter;
 mod sites;
 
@@ -15,6 +16,7 @@ use self::durations::Durations;
 pub use self::event::{Call, CallEvent, CallEventKind, Folded};
 pub use self::filter::{CallFilter, CallReport};
 use self::fold::Folder;
+use self::parts::Bookmarks;
 pub use self::sites::CallSite;
 use self::sites::CallSites;
 use crate::functions::{Function, Functions};
@@ -54,29 +56,27 @@ pub struct Calls<'a> {
     /// By function, unless all are.
     is_chosen: Option<Vec<bool>>,
     sites: Option<CallSites>,
+    bookmarks: Bookmarks,
 }
 
 impl<'a> Calls<'a> {
     /// Finds the stacks of the selected processes.
     pub fn new(recording: &'a Recording, options: StackOptions) -> Calls<'a> {
-        let index = Index::new(recording, &Arc::default(), options);
+        let mut index = Index::new(recording, &Arc::default(), options);
         let mut functions = Functions::default();
         functions.update(&index.catalog);
-        Calls { index, functions, is_chosen: None, sites: None }
+        let sites = index.take_call_instructions().map(|calls| CallSites::of(recording, calls));
+        Calls { index, functions, is_chosen: None, sites, bookmarks: Bookmarks::default() }
     }
 
     /// From now on, reports only the calls of these [`Calls::functions`] with all that is in them, and gaps. The
     /// outermost of those calls have the depth 0.
     pub fn keep_calls_of(&mut self, functions: &[usize]) {
         self.is_chosen = Some(self.functions.flags(functions));
+        self.bookmarks = Bookmarks::default();
     }
 
-    /// Finds the instruction of each call, for [`Call::site`]. This counts the blocks of the trace.
-    pub fn find_call_sites(&mut self) {
-        self.sites = Some(CallSites::of(&self.index));
-    }
-
-    /// Those that [`Calls::find_call_sites`] has found, in an order that differs from run to run.
+    /// Those that ran, if [`StackOptions::call_sites`] asks for them, in an order that differs from run to run.
     pub fn call_sites(&self) -> &[CallSite] {
         self.sites.as_ref().map_or(&[], |sites| &sites.all)
     }
@@ -126,14 +126,15 @@ impl<'a> Calls<'a> {
     /// The same for a part of the events, which keep the ids that they have among all. A frame can enter in one part and
     /// leave in another.
     ///
-    /// The earlier parts are decoded too, so only the last gives a summary, which is of all.
+    /// The earlier parts are decoded too, but hardly more than once for any number of calls. The first part gives the
+    /// summary of all.
     pub fn for_each_in_part<E>(
         &self,
         part: Part,
         visit: impl FnMut(&CallEvent<'_>) -> Result<(), E>,
     ) -> Result<Summary, E> {
-        let report = reporter::report(self, CallFilter::default(), part, visit)?;
-        Ok(if part.is_last() { report.summary } else { Summary::default() })
+        self.bookmarks.report(self, part, visit)?;
+        Ok(if part.is_first() { self.index.summary() } else { Summary::default() })
     }
 
     /// The same for what a filter leaves.
@@ -146,13 +147,12 @@ impl<'a> Calls<'a> {
             return reporter::report(
                 self,
                 filter,
-                Part::WHOLE,
                 #[inline(always)]
                 |event| visit(event),
             );
         }
         let mut folder = Folder::new(self.index.has_time, visit);
-        let report = reporter::report(self, filter, Part::WHOLE, |event| folder.add(event))?;
+        let report = reporter::report(self, filter, |event| folder.add(event))?;
         folder.finish().map(|()| report)
     }
 }

@@ -1,6 +1,6 @@
 //! Turns slices of stacks into frames that enter and leave once.
 
-use unspool_recording::Part;
+use std::ops::Range;
 
 use super::Calls;
 use super::event::{Call, CallEvent, CallEventKind};
@@ -9,29 +9,39 @@ use super::sites::CallSites;
 use crate::functions::FunctionId;
 use crate::stacks::{Ending, Entrance, Frame, Mark, Moment, NodeId, Observer, Span, Track};
 
-/// Calls `visit` with each event of a part of the selected trace, until it fails.
+/// Calls `visit` with each event of the selected trace, until it fails.
 pub(super) fn report<'a, E>(
     calls: &'a Calls<'a>,
     filter: CallFilter,
-    part: Part,
     visit: impl FnMut(&CallEvent<'a>) -> Result<(), E>,
 ) -> Result<CallReport, E> {
-    let mut reporter = Reporter {
-        calls,
-        filter,
-        visibilities: visibilities(calls.functions(), calls.is_chosen.as_deref(), filter.hide_stubs),
-        last_sites: vec![None; calls.functions().len()],
-        last_id: 0,
-        tracks: Vec::new(),
-        report: CallReport::default(),
-        part,
-        is_past_part: false,
-        visitor: Visitor { calls, visit, result: Ok(()), is_in_part: part.is_first() },
-    };
+    let mut reporter = Reporter::new(calls, filter, Progress::default(), visit);
     let summary = calls.index.replay_in_order(&mut reporter);
-    reporter.visitor.is_in_part = part.is_last();
-    (0..reporter.tracks.len()).for_each(|track| reporter.end_unplayed(track, 0));
+    reporter.finish();
     reporter.visitor.result.map(|()| CallReport { summary, ..reporter.report })
+}
+
+/// The same for the stays at some places, given the progress before them. Gives that after them.
+pub(super) fn report_places<'a, E>(
+    calls: &'a Calls<'a>,
+    progress: Progress,
+    places: Range<usize>,
+    is_last: bool,
+    visit: impl FnMut(&CallEvent<'a>) -> Result<(), E>,
+) -> Result<Progress, E> {
+    let mut reporter = Reporter::new(calls, CallFilter::default(), progress, visit);
+    calls.index.replay_places(places, &mut reporter);
+    if is_last {
+        reporter.finish();
+    }
+    reporter.visitor.result.map(|()| Progress { last_id: reporter.last_id, tracks: reporter.tracks })
+}
+
+/// All that later events depend on.
+#[derive(Clone, Default)]
+pub(super) struct Progress {
+    last_id: u64,
+    tracks: Vec<Reported>,
 }
 
 struct Reporter<'a, F, E> {
@@ -39,21 +49,14 @@ struct Reporter<'a, F, E> {
     filter: CallFilter,
     /// By function.
     visibilities: Vec<Visibility>,
-    /// By function: where it was last called from, which is mostly where it is called from next.
-    last_sites: Vec<Option<(Caller, Option<u32>)>>,
     last_id: u64,
     tracks: Vec<Reported>,
     report: CallReport,
-    part: Part,
-    is_past_part: bool,
     visitor: Visitor<'a, F, E>,
 }
 
-/// A return address, and the function that it is in.
-type Caller = (u64, Option<FunctionId>);
-
 /// What has been reported of a track.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Reported {
     number: usize,
     owner: usize,
@@ -99,7 +102,6 @@ struct Visitor<'a, F, E> {
     calls: &'a Calls<'a>,
     visit: F,
     result: Result<(), E>,
-    is_in_part: bool,
 }
 
 impl<'a, F: FnMut(&CallEvent<'a>) -> Result<(), E>, E> Visitor<'a, F, E> {
@@ -116,7 +118,7 @@ impl<'a, F: FnMut(&CallEvent<'a>) -> Result<(), E>, E> Visitor<'a, F, E> {
     /// Inlined, it lets the visitor's code for the other kinds of event fall away.
     #[inline(always)]
     fn emit(&mut self, track: &Reported, nesting: Nesting, now: Moment, kind: CallEventKind<'a>) {
-        if self.result.is_err() || !self.is_in_part {
+        if self.result.is_err() {
             return;
         }
         let owner = &self.calls.index.owners[track.owner];
@@ -168,6 +170,21 @@ impl<'a, F: FnMut(&CallEvent<'a>) -> Result<(), E>, E> Visitor<'a, F, E> {
 }
 
 impl<'a, F: FnMut(&CallEvent<'a>) -> Result<(), E>, E> Reporter<'a, F, E> {
+    fn new(
+        calls: &'a Calls<'a>,
+        filter: CallFilter,
+        Progress { last_id, tracks }: Progress,
+        visit: F,
+    ) -> Self {
+        let visibilities = visibilities(calls.functions(), calls.is_chosen.as_deref(), filter.hide_stubs);
+        let visitor = Visitor { calls, visit, result: Ok(()) };
+        Reporter { calls, filter, visibilities, last_id, tracks, report: CallReport::default(), visitor }
+    }
+
+    fn finish(&mut self) {
+        (0..self.tracks.len()).for_each(|track| self.end_unplayed(track, 0));
+    }
+
     fn track(&mut self, track: &Track<'_>) -> &mut Reported {
         self.tracks.resize_with(self.tracks.len().max(track.number + 1), Reported::default);
         let reported = &mut self.tracks[track.number];
@@ -178,17 +195,13 @@ impl<'a, F: FnMut(&CallEvent<'a>) -> Result<(), E>, E> Reporter<'a, F, E> {
     }
 
     #[inline]
-    fn site(&mut self, sites: &CallSites, track: usize, frame: &Frame) -> Option<u32> {
+    fn site(&self, sites: &CallSites, track: usize, frame: &Frame) -> Option<u32> {
         let (address, _) = frame.return_address().filter(|_| frame.entrance == Entrance::Call)?;
-        let beneath = self.tracks[track].frames.iter().rfind(|open| !open.is_inlined);
-        let caller = (address, beneath.map(|open| open.function));
-        let last = &mut self.last_sites[frame.function as usize];
-        match *last {
-            Some((earlier, site)) if earlier == caller => site,
-            _ => last.insert((caller, sites.find(address, caller.1))).1,
-        }
+        let beneath = || self.tracks[track].frames.iter().rfind(|open| !open.is_inlined);
+        sites.find(address, || Some(beneath()?.function))
     }
 
+    #[inline(always)]
     fn begin(&mut self, track: usize, frame: &Frame) {
         let site = self.calls.sites.as_ref().and_then(|sites| self.site(sites, track, frame));
         let track = &mut self.tracks[track];
@@ -217,6 +230,7 @@ impl<'a, F: FnMut(&CallEvent<'a>) -> Result<(), E>, E> Reporter<'a, F, E> {
         }
     }
 
+    #[inline(always)]
     fn end(&mut self, track: usize, end: Moment, ending: Ending) {
         let track = &mut self.tracks[track];
         let Some(&open) = track.frames.last() else { return };
@@ -246,6 +260,7 @@ impl<'a, F: FnMut(&CallEvent<'a>) -> Result<(), E>, E> Reporter<'a, F, E> {
     }
 
     /// All but `count` frames have ended in trace that was not played.
+    #[inline(never)]
     fn end_unplayed(&mut self, track: usize, count: usize) {
         while let Some(open) = self.tracks[track].frames.get(count..).and_then(<[Open]>::last) {
             let (end, ending) = self.calls.index.end_of(open.node).unwrap_or((open.start, Ending::End));
@@ -260,13 +275,6 @@ impl<'a, F: FnMut(&CallEvent<'a>) -> Result<(), E>, E> Reporter<'a, F, E> {
 }
 
 impl<'a, F: FnMut(&CallEvent<'a>) -> Result<(), E>, E> Observer for Reporter<'a, F, E> {
-    fn reach_job(&mut self, place: usize, jobs: usize) {
-        // Stays of several streams alternate, so a part lasts until the first stay of a later part's job.
-        let places = self.part.of(jobs);
-        self.is_past_part |= place >= places.end;
-        self.visitor.is_in_part |= place >= places.start;
-    }
-
     fn open(&mut self, track: &Track<'_>) {
         let reported = self.track(track).frames.iter();
         let common = reported.zip(&track.frames).take_while(|(open, frame)| open.is(frame)).count();
@@ -331,6 +339,6 @@ impl<'a, F: FnMut(&CallEvent<'a>) -> Result<(), E>, E> Observer for Reporter<'a,
     }
 
     fn is_full(&self) -> bool {
-        self.visitor.result.is_err() || self.is_past_part
+        self.visitor.result.is_err()
     }
 }

@@ -1,13 +1,11 @@
-//! The call instructions that ran. A frame knows only the address that it returns to, and not in which code.
-
-use std::sync::atomic::{AtomicUsize, Ordering};
+//! The call instructions that ran, by the addresses that they return to.
 
 use foldhash::HashMap;
-use unspool_base::on_threads;
-use unspool_flow::{BranchKind, Cache, CodeId, Tally};
+use unspool_flow::CodeId;
+use unspool_recording::Recording;
 
-use crate::functions::{FunctionId, Namer};
-use crate::stacks::Index;
+use crate::functions::FunctionId;
+use crate::stacks::CallInstruction;
 
 /// A call instruction. [`Recording::locate`](unspool_recording::Recording::locate) names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,56 +20,42 @@ pub struct CallSite {
 #[derive(Debug, Default)]
 pub(super) struct CallSites {
     pub(super) all: Vec<CallSite>,
-    /// By return address: a place in `all` for each different instruction before it, with the function of that.
-    by_return: HashMap<u64, Vec<(u32, FunctionId)>>,
+    /// By return address: the place in `all` of the instruction before it, unless processes had different ones there.
+    only: HashMap<u64, u32>,
+    /// The others, each with its function.
+    several: HashMap<u64, Vec<(u32, FunctionId)>>,
 }
 
 impl CallSites {
-    pub(super) fn of(index: &Index<'_>) -> CallSites {
-        let mut namer = Namer::new(index.recording, &index.catalog);
+    pub(super) fn of(recording: &Recording, calls: impl IntoIterator<Item = CallInstruction>) -> CallSites {
         let place = |site: CallSite| {
-            let location = index.recording.locate(site.code, site.address);
+            let location = recording.locate(site.code, site.address);
             (site.address, location.map(|location| (location.module().index(), location.position())))
         };
-        let mut sites = CallSites::default();
-        for (site, return_address) in calls_that_ran(index) {
-            let function = namer.site(site.code, site.address).function;
-            let known = sites.by_return.entry(return_address).or_default();
+        let (mut all, mut several) = (Vec::new(), HashMap::<_, Vec<(u32, _)>>::default());
+        for CallInstruction { code, address, return_address, function } in calls {
+            let (site, known) = (CallSite { code, address }, several.entry(return_address).or_default());
             // Each version of an address space has its own code, and most have the same instruction.
-            if !known.iter().any(|it| it.1 == function && place(sites.all[it.0 as usize]) == place(site)) {
-                known.push((sites.all.len() as u32, function));
-                sites.all.push(site);
+            if !known.iter().any(|it| it.1 == function && place(all[it.0 as usize]) == place(site)) {
+                known.push((all.len() as u32, function));
+                all.push(site);
             }
         }
-        sites
+        let only = several.extract_if(|_, known| known.len() == 1);
+        CallSites { all, only: only.map(|(address, known)| (address, known[0].0)).collect(), several }
     }
 
     /// Where processes had different calls before the address, the calling function must tell which it was.
-    pub(super) fn find(&self, return_address: u64, caller: Option<FunctionId>) -> Option<u32> {
-        let known = self.by_return.get(&return_address)?;
-        let mut fitting = known.iter().filter(|&&(_, function)| known.len() == 1 || Some(function) == caller);
-        fitting.next().filter(|_| fitting.next().is_none()).map(|&(site, _)| site)
+    #[inline]
+    pub(super) fn find(
+        &self,
+        return_address: u64,
+        caller: impl FnOnce() -> Option<FunctionId>,
+    ) -> Option<u32> {
+        self.only.get(&return_address).copied().or_else(|| {
+            let (known, caller) = (self.several.get(&return_address)?, caller()?);
+            let mut fitting = known.iter().filter(|&&(_, function)| function == caller);
+            fitting.next().filter(|_| fitting.next().is_none()).map(|&(site, _)| site)
+        })
     }
-}
-
-/// Each with its return address, from all trace that the stacks were found in.
-fn calls_that_ran(index: &Index<'_>) -> Vec<(CallSite, u64)> {
-    index.recording.expect_jobs(&index.jobs);
-    let next = AtomicUsize::new(0);
-    let tallies = on_threads(index.recording.thread_count(&index.jobs), |_| {
-        let (mut tally, mut cache) = (Tally::new(), Cache::new());
-        cache.defer_counts();
-        while let Some(&job) = index.jobs.get(next.fetch_add(1, Ordering::Relaxed)) {
-            index.recording.job_decoder(job).run(&mut cache, &mut tally);
-            tally.break_flow();
-        }
-        cache.flush_counts(&mut tally);
-        tally
-    });
-    let calls = tallies.iter().flat_map(Tally::blocks).filter_map(|(block, _)| {
-        let call =
-            block.branch().filter(|branch| matches!(branch.kind, BranchKind::Call | BranchKind::FarCall))?;
-        Some((CallSite { code: block.code(), address: call.from }, block.end()))
-    });
-    calls.collect()
 }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 /// What a function does to the stack, as far as its name tells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) enum Role {
     Plain,
     /// It only passes flow on: a PLT stub or a veneer.

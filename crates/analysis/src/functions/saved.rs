@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use unspool_base::Error;
-use unspool_symbols::Declaration;
+use unspool_recording::Recording;
+use unspool_symbols::{Binary, Declaration};
 
 use super::catalog::{Catalog, FunctionId, Functions};
 use super::function::{Definition, Identity};
@@ -89,8 +90,23 @@ impl SavedFunctions {
         for (key, definition) in &mut self.all {
             definition.code.take_if(|_| namesakes[&name(key)] == 1);
         }
-        let origins = self.all.iter().filter_map(|(_, definition)| Some(&definition.code.as_ref()?.0));
-        let binaries = reopen_binaries(origins, reopen)?;
+        let binaries = reopen_binaries(self.origins(), reopen)?;
+        Ok(self.define(catalog, &binaries))
+    }
+
+    /// The same for those of another process that has decoded `recording`. All get their binaries.
+    pub(crate) fn adopt(self, catalog: &Catalog, recording: &Recording) -> Result<Vec<FunctionId>, Error> {
+        let origins = HashSet::from_iter(self.origins()).into_iter();
+        let binaries = origins.map(|origin| Ok((origin.clone(), origin.binary_in(recording)?)));
+        let binaries = binaries.collect::<Result<_, Error>>()?;
+        Ok(self.define(catalog, &binaries))
+    }
+
+    fn origins(&self) -> impl Iterator<Item = &Origin> {
+        self.all.iter().filter_map(|(_, definition)| Some(&definition.code.as_ref()?.0))
+    }
+
+    fn define(self, catalog: &Catalog, binaries: &HashMap<Origin, Arc<Binary>>) -> Vec<FunctionId> {
         let define = |(key, SavedDefinition { aliases, address, code, declaration }): (Key, _)| {
             let code = code.map(|(origin, position)| (Arc::clone(&binaries[&origin]), position));
             catalog.define(
@@ -100,6 +116,6 @@ impl SavedFunctions {
                 Definition { aliases, address, code, declaration },
             )
         };
-        Ok(self.all.into_iter().map(define).collect())
+        self.all.into_iter().map(define).collect()
     }
 }

@@ -4,6 +4,7 @@ use super::{FunctionId, Role};
 
 /// What is known of the code at an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Site {
     pub(crate) function: FunctionId,
     /// What a later address is matched by: the function, or all of its module's code that has no symbol.
@@ -14,6 +15,7 @@ pub(crate) struct Site {
 
 /// Where in its function a [`Site`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) enum Position {
     Entry,
     Inside,

@@ -13,16 +13,27 @@ pub(super) struct Counter<'a> {
 
 /// What the legs of a job add to totals, unless the frames beneath them already count it.
 #[derive(Default)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct LegCosts {
     legs: Vec<LegCost>,
     totals: Vec<Total>,
 }
 
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 struct LegCost {
     /// What the innermost of the frames beneath gains, besides all that the leg takes.
     own: Weight,
     untraced_time: u64,
     totals: std::ops::Range<u32>,
+}
+
+#[cfg(feature = "sums")]
+impl crate::stacks::Renumber for LegCosts {
+    fn renumber(&mut self, new_id: &impl Fn(FunctionId) -> FunctionId) {
+        for total in &mut self.totals {
+            total.set_function(new_id(total.function()));
+        }
+    }
 }
 
 impl<'a> Counter<'a> {

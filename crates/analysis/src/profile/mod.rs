@@ -13,12 +13,12 @@ use unspool_recording::{Recording, Summary, TimeUnit};
 
 use self::counter::Counter;
 #[cfg(feature = "sums")]
-pub(crate) use self::saved::SavedProfile;
+pub(crate) use self::saved::{ProfileDraft, SavedProfile};
 use self::sums::{ModuleSum, Sums};
 use crate::functions::{Catalog, Function, FunctionId, Functions, Namer};
 use crate::samples::{SLEEP, Samples};
 use crate::spread::Spread;
-use crate::stacks::{Excerpt, Index, SKETCH_BYTES, StackOptions, Weight};
+use crate::stacks::{Excerpt, FirstPass, Index, SKETCH_BYTES, StackOptions, Weight};
 use crate::timing::Timing;
 
 /// What each function and module cost, summed over any number of recordings.
@@ -99,17 +99,23 @@ impl Profile {
 
     /// Decodes the selected trace, and adds its costs.
     pub fn add(&mut self, recording: &Recording) -> Summary {
-        self.add_within(recording, SKETCH_BYTES)
+        self.add_after(recording, &Arc::clone(&self.catalog), FirstPass::Due { room: SKETCH_BYTES })
     }
 
-    fn add_within(&mut self, recording: &Recording, room: usize) -> Summary {
-        let new_counter = || Counter::new(&self.catalog);
+    /// `catalog` is the profile's own.
+    fn add_after<'a>(
+        &mut self,
+        recording: &Recording,
+        catalog: &'a Arc<Catalog>,
+        first_pass: FirstPass<Counter<'a>>,
+    ) -> Summary {
+        let new_counter = || Counter::new(catalog);
         let (index, counters, mut summary) = if self.options.inlined {
-            let index = Index::new(recording, &self.catalog, self.options);
+            let index = Index::new(recording, catalog, self.options);
             let (counters, summary) = index.replay_whole_calls(new_counter);
             (index, counters, summary)
         } else {
-            Index::observe(recording, &self.catalog, self.options, room, new_counter)
+            Index::observe(recording, catalog, self.options, first_pass, new_counter)
         };
         for counter in counters {
             self.sums.merge(&self.catalog, counter.sums);
@@ -260,8 +266,9 @@ mod tests {
             Recording::builder(&Options::default()).stream(stream).code(binary, run.address).build().unwrap();
         recording.set_job_bytes(200);
         let decoded = |room| {
-            let mut profile = Profile::new(StackOptions { time: true, inlined: false });
-            let summary = profile.add_within(&recording, room);
+            let mut profile = Profile::new(StackOptions { time: true, ..StackOptions::default() });
+            let summary =
+                profile.add_after(&recording, &Arc::clone(&profile.catalog), FirstPass::Due { room });
             (format!("{:?} {summary:?}", profile.functions()), recording.progress().1)
         };
         let [(none, all_bytes), (some, bytes_again), (all, _)] = [0, 1, SKETCH_BYTES].map(decoded);

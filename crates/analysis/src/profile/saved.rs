@@ -1,16 +1,18 @@
-//! A profile in a [`Sum`](crate::Sum).
+//! A profile in a [`Sum`](crate::Sum) or a [`Draft`](crate::Draft).
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use unspool_base::Error;
+use unspool_recording::{Part, Recording, Summary};
 
 use super::Profile;
-use super::sums::FunctionSum;
-use crate::functions::{FunctionId, SavedFunctions};
+use super::counter::{Counter, LegCosts};
+use super::sums::{FunctionSum, Sums};
+use crate::functions::{Catalog, FunctionId, SavedFunctions};
 use crate::spread::Histogram;
-use crate::stacks::{StackOptions, Weight};
+use crate::stacks::{FirstPass, JobsDraft, SKETCH_BYTES, StackOptions, Weight};
 use crate::sum::{Origins, Reopen};
 use crate::timing::Timing;
 
@@ -94,18 +96,70 @@ impl SavedProfile {
     pub(crate) fn restore(self, reopen: Reopen<'_>) -> Result<Profile, Error> {
         let SavedProfile { timing, has_instructions, .. } = self;
         let mut profile = Profile { timing, has_instructions, ..Profile::new(self.options) };
-        let Profile { catalog, sums, samples, .. } = &mut profile;
-        let ids = self.functions.restore(catalog, reopen)?;
-        for (id, Cost { own, total, untraced_time, calls, times, instructions }) in self.costs {
-            let sum = sums.expect(catalog, ids[id as usize]);
-            (sum.own, sum.presence.total, sum.untraced_time, sum.calls) = (own, total, untraced_time, calls);
-            (sum.times, sum.instructions) = (times, instructions);
-        }
-        samples.extend(self.samples.into_iter().map(|(id, count)| (ids[id as usize], count)));
-        for (module, total) in self.module_totals {
-            let index = sums.module(module);
-            sums.modules[index as usize].presence.total = total;
-        }
+        let ids = self.functions.restore(&profile.catalog, reopen)?;
+        profile.sums = sums_of(&profile.catalog, &ids, self.costs, self.module_totals);
+        profile.samples.extend(self.samples.into_iter().map(|(id, count)| (ids[id as usize], count)));
         Ok(profile)
+    }
+}
+
+/// The functions of `costs` have these `ids` in the catalog.
+fn sums_of(
+    catalog: &Catalog,
+    ids: &[FunctionId],
+    costs: BTreeMap<FunctionId, Cost>,
+    module_totals: BTreeMap<Arc<str>, Weight>,
+) -> Sums {
+    let mut sums = Sums::default();
+    for (id, Cost { own, total, untraced_time, calls, times, instructions }) in costs {
+        let sum = sums.expect(catalog, ids[id as usize]);
+        (sum.own, sum.presence.total, sum.untraced_time, sum.calls) = (own, total, untraced_time, calls);
+        (sum.times, sum.instructions) = (times, instructions);
+    }
+    for (module, total) in module_totals {
+        let index = sums.module(module);
+        sums.modules[index as usize].presence.total = total;
+    }
+    sums
+}
+
+/// The first pass over a part, with the calls that it has seen whole.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ProfileDraft {
+    counted: SavedProfile,
+    jobs: JobsDraft<LegCosts>,
+}
+
+impl ProfileDraft {
+    pub(crate) fn new(recording: &Recording, options: StackOptions, part: Part) -> (ProfileDraft, Summary) {
+        let mut profile = Profile::new(options);
+        let catalog = &Arc::clone(&profile.catalog);
+        let (jobs, counters, summary) =
+            JobsDraft::new(recording, catalog, options, part, || Counter::new(catalog));
+        counters.into_iter().for_each(|counter| profile.sums.merge(catalog, counter.sums));
+        (ProfileDraft { counted: SavedProfile::of(profile, &Origins::of(recording, 0)), jobs }, summary)
+    }
+
+    /// What [`Profile::add`] gives, from the drafts of all parts in order.
+    pub(crate) fn join(
+        recording: &Recording,
+        options: StackOptions,
+        drafts: Vec<ProfileDraft>,
+    ) -> Result<(Profile, Summary), Error> {
+        let mut profile = Profile::new(options);
+        let catalog = &Arc::clone(&profile.catalog);
+        let (mut all, mut counter) = (JobsDraft::default(), Counter::new(catalog));
+        for ProfileDraft { counted, jobs } in drafts {
+            let ids = counted.functions.adopt(catalog, recording)?;
+            counter.sums.merge(catalog, sums_of(catalog, &ids, counted.costs, counted.module_totals));
+            all.append(jobs, &ids);
+        }
+        let first_pass = all.into_first_pass(recording, vec![counter]);
+        let summary = profile.add_after(
+            recording,
+            catalog,
+            first_pass.unwrap_or(FirstPass::Due { room: SKETCH_BYTES }),
+        );
+        Ok((profile, summary))
     }
 }

@@ -53,6 +53,7 @@ pub(super) struct Presence {
 
 /// A part of the total of a function, or of its module.
 #[derive(Clone, Copy)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Total {
     /// The function, with [`Total::MODULE`] and [`Total::HIGH`].
     key: u32,
@@ -72,6 +73,15 @@ impl Total {
         {
             totals.extend((weight != [0; 3]).then_some(Total { key, weight }));
         }
+    }
+
+    pub(super) fn function(self) -> FunctionId {
+        self.key & !(Total::MODULE | Total::HIGH)
+    }
+
+    #[cfg(feature = "sums")]
+    pub(super) fn set_function(&mut self, id: FunctionId) {
+        self.key = self.key & (Total::MODULE | Total::HIGH) | id;
     }
 
     fn weight(self) -> Weight {
@@ -216,7 +226,7 @@ impl Sums {
     /// Adds such a list, but for the functions and modules that have a frame.
     pub(super) fn add_totals(&mut self, catalog: &Catalog, totals: &[Total]) {
         for total in totals {
-            let id = total.key & !(Total::MODULE | Total::HIGH);
+            let id = total.function();
             let module = self.expect(catalog, id).module as usize;
             let presence = match total.key & Total::MODULE {
                 0 => &mut self.function(id).presence,

@@ -8,6 +8,7 @@ use crate::functions::{FunctionId, InlinedCall};
 
 /// Threads race for these numbers, so no output may depend on their values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct ChainId(u32);
 
 impl ChainId {

@@ -5,7 +5,8 @@ use super::weight::Moment;
 use crate::functions::{FunctionId, Position, Role, Site};
 
 /// How a frame began.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub enum Entrance {
     /// By a call, perhaps through a stub.
@@ -48,7 +49,7 @@ impl Entrance {
 }
 
 /// How a frame ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Ending {
     /// By a return, its own or its tail call's.
@@ -89,6 +90,7 @@ impl Ending {
 
 /// Why time passed in a frame while none of its stack's instructions were traced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub enum Untraced {
     /// A system call, an interrupt or a fault led into a kernel that is not traced.
@@ -125,6 +127,7 @@ pub(crate) enum Origin {
 
 /// The place of a frame in the index. Frames that begin and end between two barriers have none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct NodeId(pub(super) u32);
 
 impl NodeId {
@@ -138,6 +141,7 @@ impl NodeId {
 
 /// What a function shares with those that it tail-calls or has inlined, since one return ends them all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Link {
     pub(super) return_to: Option<u64>,
     /// How the first of them began.
@@ -164,6 +168,7 @@ pub(super) fn resumes(expected: u64, address: u64) -> bool {
 }
 
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Frame {
     pub(crate) function: FunctionId,
     pub(crate) entrance: Entrance,

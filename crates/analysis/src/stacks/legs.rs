@@ -77,12 +77,14 @@ impl LegObserver for Nobody {
 
 /// What is left to play of a job's selected stays.
 #[derive(Default)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Sketch<A> {
     pub(super) marks: Vec<SketchMark>,
     pub(super) aside: A,
 }
 
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 pub(super) enum SketchMark {
     /// The first step of the job's stay with this number.
     Begin(u32, Step),

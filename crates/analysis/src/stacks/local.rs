@@ -15,6 +15,7 @@ const MAX_FLOOR_JUMPS: u32 = 16;
 
 /// What waits to be told where flow goes on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 pub(super) enum Pending {
     /// A branch, and the address after it.
     Branch(Transfer, u64),

@@ -6,11 +6,13 @@
 //! 3. [`index`] does that for all jobs in parallel, keeping only the barriers and the frames that are open at them. One
 //!    thread then settles each barrier, and may look ahead to do so.
 //! 4. [`replay`] decodes any job again, from its true stack and with the barriers settled, and tells an [`Observer`].
-//!    With [`legs`], most of that is done in the first pass instead. An [`excerpt`] plays any part, whatever is selected.
+//!    [`in_order`] does so in the order of time. With [`legs`], most of that is done in the first pass instead. An
+//!    [`excerpt`] plays any part, whatever is selected.
 
 mod chains;
 mod excerpt;
 mod frame;
+mod in_order;
 mod index;
 mod legs;
 mod local;
@@ -30,10 +32,13 @@ pub use excerpt::Watch;
 pub(crate) use excerpt::{Excerpt, Seats};
 pub use frame::{Ending, Entrance, Untraced};
 pub(crate) use frame::{Frame, NodeId, Origin};
-pub(crate) use index::Index;
+pub(crate) use index::{FirstPass, Index};
+#[cfg(feature = "sums")]
+pub(crate) use index::{JobsDraft, Renumber};
 pub(crate) use legs::{LegObserver, SKETCH_BYTES, STAND_IN};
 pub(crate) use positions::Positions;
 pub(crate) use seek::StackAt;
+pub(crate) use steps::CallInstruction;
 pub(crate) use track::{Mark, Observer, Resumed, Span, Track};
 pub use weight::{Moment, Weight};
 
@@ -46,6 +51,8 @@ pub struct StackOptions {
     pub inlined: bool,
     /// Time and cycles, where the trace has any.
     pub time: bool,
+    /// The instruction of each call, for [`Call::site`](crate::Call::site).
+    pub call_sites: bool,
 }
 
 /// Whether it is Arm trace with no sideband, so that only flow can tell what switches stacks.

@@ -31,9 +31,6 @@ pub(crate) struct Span {
 /// [`Observer::close`], and each of one stack.
 #[allow(unused_variables)]
 pub(crate) trait Observer {
-    /// In a replay in order: the next stay is of the job at this place among so many.
-    fn reach_job(&mut self, place: usize, jobs: usize) {}
-
     /// A slice begins, in the frames that the track has.
     fn open(&mut self, track: &Track<'_>) {}
 

@@ -79,6 +79,7 @@ impl Sub for Weight {
 
 /// A point in the life of a thread or a task. It is the same whatever is selected.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct Moment {
     /// How many instructions it has run in the recording. A task counts on from the thread that started it.

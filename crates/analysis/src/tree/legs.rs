@@ -6,12 +6,14 @@ use crate::stacks::Weight;
 
 /// The stacks of the legs of a job.
 #[derive(Default)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct LegStacks {
     /// Where those of each leg end.
     ends: Vec<u32>,
     stacks: Vec<LegStack>,
 }
 
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct LegStack {
     /// The number of an earlier stack of the leg, counted from 1; or 0 for the frames beneath the leg's.
     pub(super) parent: u32,
@@ -30,6 +32,13 @@ impl LegStacks {
     pub(super) fn finish(&mut self) -> usize {
         self.stacks.shrink_to_fit();
         size_of_val(&*self.stacks) + size_of_val(&*self.ends)
+    }
+}
+
+#[cfg(feature = "sums")]
+impl crate::stacks::Renumber for LegStacks {
+    fn renumber(&mut self, new_id: &impl Fn(FunctionId) -> FunctionId) {
+        self.stacks.iter_mut().for_each(|stack| stack.function = new_id(stack.function));
     }
 }
 

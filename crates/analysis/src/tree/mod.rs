@@ -14,10 +14,10 @@ use unspool_recording::{Recording, Summary, TimeUnit};
 
 use self::builder::Builder;
 #[cfg(feature = "sums")]
-pub(crate) use self::saved::SavedTree;
+pub(crate) use self::saved::{SavedTree, TreeDraft};
 use self::trie::{MAX_DEPTH, MAX_NODES, Stored, Trie};
 use crate::functions::{Catalog, Function, Functions};
-use crate::stacks::{Excerpt, Index, SKETCH_BYTES, StackOptions, Weight};
+use crate::stacks::{Excerpt, FirstPass, Index, SKETCH_BYTES, StackOptions, Weight};
 use crate::timing::Timing;
 
 /// What each distinct call stack of each thread cost, summed over any number of recordings.
@@ -78,13 +78,24 @@ impl CallTree {
 
     /// Decodes the selected trace, and adds its stacks. Those of exception trace have only time, so they always get that.
     pub fn add(&mut self, recording: &Recording) -> Summary {
-        let catalog = Arc::clone(&self.catalog);
-        let truncated = self.trie.truncated;
-        let options =
-            StackOptions { time: self.options.time || !recording.traces_instructions(), ..self.options };
-        let new_builder = || Builder::new(&catalog, options.time, truncated);
+        self.add_after(recording, &Arc::clone(&self.catalog), FirstPass::Due { room: SKETCH_BYTES })
+    }
+
+    fn options_for(&self, recording: &Recording) -> StackOptions {
+        StackOptions { time: self.options.time || !recording.traces_instructions(), ..self.options }
+    }
+
+    /// `catalog` is the tree's own.
+    fn add_after<'a>(
+        &mut self,
+        recording: &Recording,
+        catalog: &'a Arc<Catalog>,
+        first_pass: FirstPass<Builder<'a>>,
+    ) -> Summary {
+        let (options, truncated) = (self.options_for(recording), self.trie.truncated);
+        let new_builder = || Builder::new(catalog, options.time, truncated);
         let (index, builders, mut summary) =
-            Index::observe(recording, &catalog, options, SKETCH_BYTES, new_builder);
+            Index::observe(recording, catalog, options, first_pass, new_builder);
         let mut own = self.join(builders);
         // Which stacks find room must not depend on how the threads shared the work.
         if own.is_full {

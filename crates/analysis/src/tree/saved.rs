@@ -1,15 +1,18 @@
-//! A call tree in a [`Sum`](crate::Sum).
+//! A call tree in a [`Sum`](crate::Sum) or a [`Draft`](crate::Draft).
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use unspool_base::{Error, Warning, WarningKind};
 use unspool_flow::Thread;
+use unspool_recording::{Part, Recording, Summary};
 
 use super::CallTree;
+use super::builder::Builder;
+use super::legs::LegStacks;
 use super::trie::{MAX_NODES, Trie};
 use crate::functions::{FunctionId, SavedFunctions};
-use crate::stacks::{StackOptions, Weight};
+use crate::stacks::{FirstPass, JobsDraft, SKETCH_BYTES, StackOptions, Weight};
 use crate::sum::{Origins, Reopen};
 use crate::timing::Timing;
 
@@ -61,6 +64,43 @@ impl SavedTree {
         tree.functions.update(&tree.catalog);
         tree.names = crate::distinct_names(tree.functions.as_slice());
         Ok(tree)
+    }
+}
+
+/// The first pass over a part.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct TreeDraft {
+    functions: SavedFunctions,
+    jobs: JobsDraft<LegStacks>,
+}
+
+impl TreeDraft {
+    pub(crate) fn new(recording: &Recording, options: StackOptions, part: Part) -> (TreeDraft, Summary) {
+        let tree = CallTree::new(options);
+        let options = tree.options_for(recording);
+        let new_builder = || Builder::new(&tree.catalog, options.time, tree.trie.truncated);
+        let (jobs, _, summary) = JobsDraft::new(recording, &tree.catalog, options, part, new_builder);
+        (
+            TreeDraft { functions: SavedFunctions::of(&tree.catalog, &Origins::of(recording, 0)), jobs },
+            summary,
+        )
+    }
+
+    /// What [`CallTree::add`] gives, from the drafts of all parts in order.
+    pub(crate) fn join(
+        recording: &Recording,
+        options: StackOptions,
+        drafts: Vec<TreeDraft>,
+    ) -> Result<(CallTree, Summary), Error> {
+        let (mut tree, mut all) = (CallTree::new(options), JobsDraft::default());
+        let catalog = &Arc::clone(&tree.catalog);
+        for TreeDraft { functions, jobs } in drafts {
+            all.append(jobs, &functions.adopt(catalog, recording)?);
+        }
+        let first_pass = all.into_first_pass(recording, Vec::new());
+        let summary =
+            tree.add_after(recording, catalog, first_pass.unwrap_or(FirstPass::Due { room: SKETCH_BYTES }));
+        Ok((tree, summary))
     }
 }
 

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use object::elf::{EM_X86_64, ET_EXEC};
-use unspool_analysis::{CallTree, Execution, Profile, Sum, distinct_names};
+use unspool_analysis::{CallTree, Draft, Execution, Profile, StackOptions, Sum, distinct_names};
 use unspool_base::{Error, ErrorKind};
 use unspool_input::Stream;
-use unspool_recording::{Options, Part, Recording};
+use unspool_recording::{Options, Part, Recording, Summary};
 use unspool_symbols::Binary;
 use unspool_testkit::elf::Elf;
 use unspool_testkit::pt::{Scenario, Simulation};
@@ -87,6 +87,65 @@ fn call_trees_add_up_in_the_same_order() {
     let sum = merged(recordings().map(|(number, recording)| Sum::of_tree(&recording, number, timed()).0));
     assert!(tree.nodes().count() > 10);
     assert_eq!(describe(&sum.into_tree(&mut open).unwrap()), describe(&tree));
+}
+
+/// From drafts that have each been made of a recording opened afresh, so that functions have other ids in each.
+fn joined(
+    number: u32,
+    count: u32,
+    draft: fn(&Recording, Part, StackOptions) -> (Draft, Summary),
+    options: StackOptions,
+) -> Sum {
+    let bytes = |index| draft(&open(number).unwrap(), Part::new(index, count).unwrap(), options).0.to_bytes();
+    let drafts = (0..count).map(|index| Draft::from_bytes(&bytes(index)).unwrap()).collect();
+    let recording = open(number).unwrap();
+    let (sum, summary) = Draft::join(drafts, &recording, number).unwrap();
+    assert!(summary.has_flow);
+    // Progress is that of the last pass that decoded.
+    assert_eq!(recording.progress().0 == 0, !options.inlined);
+    sum
+}
+
+#[test]
+fn drafts_of_parts_give_the_stacks_of_the_whole_with_no_more_decoding() {
+    let mut inlined = timed();
+    inlined.inlined = true;
+    for (number, count, options) in [(0, 2, timed()), (1, 7, timed()), (2, 300, timed()), (3, 3, inlined)] {
+        let recording = open(number).unwrap();
+        let [whole, parts] = [
+            Sum::of_profile(&recording, number, options).0,
+            joined(number, count, Draft::of_profile, options),
+        ]
+        .map(|sum| sum.into_profile(&mut open).unwrap())
+        .map(|profile| format!("{:?} {:?}", profile.functions(), profile.modules()));
+        assert_eq!(parts, whole);
+        let [whole, parts] =
+            [Sum::of_tree(&recording, number, options).0, joined(number, count, Draft::of_tree, options)]
+                .map(|sum| sum.into_tree(&mut open).unwrap())
+                .map(|tree| {
+                    format!(
+                        "{:?}",
+                        Vec::from_iter(tree.nodes().map(|node| (node.id(), node.name(), node.weight())))
+                    )
+                });
+        assert_eq!(parts, whole);
+    }
+}
+
+#[test]
+fn drafts_that_are_damaged_or_missing_never_give_a_wrong_sum() {
+    let recording = open(0).unwrap();
+    let draft = |index| Draft::of_profile(&recording, Part::new(index, 3).unwrap(), timed()).0;
+    let functions = |sum: Sum| format!("{:?}", sum.into_profile(&mut open).unwrap().functions());
+    let (sum, _) = Draft::join(vec![draft(0), draft(2)], &recording, 0).unwrap();
+    assert_eq!(functions(sum), functions(Sum::of_profile(&recording, 0, timed()).0));
+
+    let mut bytes = draft(1).to_bytes();
+    *bytes.last_mut().unwrap() ^= 1;
+    assert_eq!(Draft::from_bytes(&bytes).unwrap_err().kind(), ErrorKind::Damaged);
+    let mixed = vec![draft(0), Draft::of_tree(&recording, Part::WHOLE, timed()).0];
+    assert_eq!(Draft::join(mixed, &recording, 0).unwrap_err().kind(), ErrorKind::Usage);
+    assert_eq!(Draft::join(vec![draft(0)], &open(1).unwrap(), 1).unwrap_err().kind(), ErrorKind::WrongBuild);
 }
 
 #[test]

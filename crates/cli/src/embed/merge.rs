@@ -3,9 +3,9 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use anyhow::Result;
-use unspool::analysis::{StackOptions, Sum};
-use unspool::{Error, Part, Recording};
+use anyhow::{Context, Result};
+use unspool::analysis::{Draft, StackOptions, Sum};
+use unspool::{Error, Part, Recording, Summary};
 
 use super::{ProfileReport, Selected, line, parse};
 use crate::args::Reading;
@@ -28,13 +28,32 @@ enum Analysis {
     Execution,
 }
 
-/// What a part of a recording adds.
+/// What a recording adds.
 #[derive(Debug)]
 pub struct Summed {
     /// For [`Sum::merge`].
     pub sum: Sum,
     /// Why it adds nothing, if it does not.
     pub why_nothing: Option<&'static str>,
+}
+
+impl Summed {
+    fn new(selected: &Selected, sum: Sum, summary: &Summary) -> Result<Summed> {
+        selected.session.end(summary, true)?;
+        let why_nothing = (!summary.has_flow).then(|| report::why_nothing(selected.recording(), summary));
+        Ok(Summed { sum, why_nothing })
+    }
+}
+
+/// A part of a recording, for [`Merge::join`].
+#[derive(Debug)]
+pub struct Decoded<B = Vec<u8>> {
+    /// A [`Draft`], or the [`Sum`] of an execution.
+    pub bytes: B,
+    /// Whether any instruction was decoded.
+    pub has_flow: bool,
+    /// Whether gaps were reported.
+    pub has_gaps: bool,
 }
 
 /// Where no input is looked at, though the arguments need one.
@@ -65,21 +84,70 @@ impl Merge {
         }
     }
 
-    /// Whether parts of a recording can be decoded by themselves. Call stacks depend on all the trace before them.
+    /// Whether processes can share the decoding of one recording.
     pub fn has_parts(&self) -> bool {
-        matches!(self.analysis, Analysis::Execution)
+        match self.analysis {
+            Analysis::Profile(options) | Analysis::Tree(options) => !options.inlined,
+            Analysis::Execution => true,
+        }
     }
 
-    /// Decodes the recording with this number. `part` counts only if [`Merge::has_parts`].
-    pub fn sum(&self, selected: &Selected, number: u32, part: Part) -> Result<Summed> {
+    /// Decodes the recording with this number.
+    pub fn sum(&self, selected: &Selected, number: u32) -> Result<Summed> {
         let recording = selected.recording();
         let (sum, summary) = match self.analysis {
             Analysis::Profile(options) => Sum::of_profile(recording, number, options),
             Analysis::Tree(options) => Sum::of_tree(recording, number, options),
-            Analysis::Execution => Sum::of_execution(recording, number, part),
+            Analysis::Execution => Sum::of_execution(recording, number, Part::WHOLE),
+        };
+        Summed::new(selected, sum, &summary)
+    }
+
+    /// Decodes a part of it.
+    pub fn part(&self, selected: &Selected, number: u32, part: Part) -> Result<Decoded> {
+        let recording = selected.recording();
+        let bytes = |(draft, summary): (Draft, _)| (draft.to_bytes(), summary);
+        let (bytes, summary) = match self.analysis {
+            Analysis::Profile(options) => bytes(Draft::of_profile(recording, part, options)),
+            Analysis::Tree(options) => bytes(Draft::of_tree(recording, part, options)),
+            Analysis::Execution => {
+                let (sum, summary) = Sum::of_execution(recording, number, part);
+                (sum.to_bytes(), summary)
+            }
         };
         selected.session.end(&summary, true)?;
-        Ok(Summed { sum, why_nothing: (!summary.has_flow).then(|| report::why_nothing(recording, &summary)) })
+        Ok(Decoded { bytes, has_flow: summary.has_flow, has_gaps: !summary.gaps.is_empty() })
+    }
+
+    /// What [`Merge::sum`] gives, from all parts in order.
+    pub fn join(
+        &self,
+        selected: &Selected,
+        number: u32,
+        parts: &[Decoded<impl AsRef<[u8]>>],
+    ) -> Result<Summed> {
+        let bytes = parts.iter().map(|part| part.bytes.as_ref());
+        let (sum, mut summary) = if let Analysis::Execution = self.analysis {
+            let mut sums = bytes.map(Sum::from_bytes);
+            let mut sum = sums.next().context("there are no parts")??;
+            sums.try_for_each(|other| sum.merge(other?))?;
+            let mut summary = Summary::default();
+            summary.has_flow = parts.iter().any(|part| part.has_flow);
+            (sum, summary)
+        } else {
+            Draft::join(
+                bytes.map(Draft::from_bytes).collect::<Result<_, _>>()?,
+                selected.recording(),
+                number,
+            )?
+        };
+        if !parts.iter().any(|part| part.has_gaps) {
+            return Summed::new(selected, sum, &summary);
+        }
+        // The parts have reported them.
+        summary.gaps.clear();
+        let summed = Summed::new(selected, sum, &summary)?;
+        Ok(Summed { why_nothing: summed.why_nothing.and(Some(report::SEE_GAPS)), ..summed })
     }
 
     /// Gives the profile, or writes the file. `locate` gives the path of a recording by its number.

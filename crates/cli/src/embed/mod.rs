@@ -5,6 +5,7 @@
 
 mod merge;
 mod opened;
+mod stamps;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -15,7 +16,7 @@ use unspool::analysis::Profile;
 use unspool::tables::arrow_array::RecordBatch;
 use unspool::tables::profile_table;
 
-pub use self::merge::{Merge, Summed};
+pub use self::merge::{Decoded, Merge, Summed};
 pub use self::opened::{Opened, Selected};
 pub use crate::commands::export::tables::query;
 use crate::commands::profile;

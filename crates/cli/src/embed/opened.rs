@@ -6,13 +6,15 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use unspool::analysis::Profile;
-use unspool::tables::Query;
+use unspool::tables::Table;
 use unspool::{Part, Recording, Summary};
 
+use super::stamps::Stamps;
 use super::{ProfileReport, line, parse};
 use crate::args::Reading;
 use crate::commands::export::{self, Source, tables};
 use crate::commands::{backtrace, info, profile, stats};
+use crate::report;
 use crate::session::Session;
 
 /// A recording.
@@ -20,6 +22,7 @@ use crate::session::Session;
 pub struct Opened {
     path: PathBuf,
     recording: Arc<Recording>,
+    stamps: Arc<Stamps>,
 }
 
 /// A selection of one, which is [cancelled](Recording::cancel) by itself. Its reports are the command's JSON.
@@ -27,6 +30,7 @@ pub struct Selected {
     pub(super) session: Session,
     path: PathBuf,
     options: Vec<OsString>,
+    stamps: Arc<Stamps>,
 }
 
 impl Opened {
@@ -35,7 +39,9 @@ impl Opened {
         let reading: Reading = parse(options)?;
         // Reading a device or a socket would take Ctrl-C for itself.
         let session = Session::read(path, None, &reading, reading.options(), true)?;
-        Ok(Opened { path: path.to_owned(), recording: Arc::new(session.recording) })
+        let stamps = Arc::new(Stamps::default());
+        stamps.note(&session.recording);
+        Ok(Opened { path: path.to_owned(), recording: Arc::new(session.recording), stamps })
     }
 
     /// The recording, for what decodes nothing.
@@ -50,14 +56,32 @@ impl Opened {
 
     /// `options` are those that it was opened with, but for those that select.
     pub fn select(&self, options: &[OsString]) -> Result<Selected> {
+        self.stamps.check()?;
         let reading: Reading = parse(options)?;
         let recording = self.recording.with_selection(reading.selection(self.recording.time_unit()));
         let session = Session::quietly(recording, reading.strict, !reading.allow_mismatch);
-        Ok(Selected { session, path: self.path.clone(), options: options.to_vec() })
+        Ok(Selected {
+            session,
+            path: self.path.clone(),
+            options: options.to_vec(),
+            stamps: Arc::clone(&self.stamps),
+        })
+    }
+}
+
+impl Drop for Selected {
+    fn drop(&mut self) {
+        self.stamps.note(self.recording());
     }
 }
 
 impl Selected {
+    /// Fails if a file that it has open has been written over. [`Opened::select`] has checked that too.
+    pub fn check_files(&self) -> Result<()> {
+        self.stamps.note(self.recording());
+        Ok(self.stamps.check()?)
+    }
+
     /// The recording with this selection.
     pub fn recording(&self) -> &Recording {
         &self.session.recording
@@ -107,10 +131,24 @@ impl Selected {
         export::write(&parse(&self.line(words))?, Source::Open(&self.session)).map(drop)
     }
 
-    /// Reports the gaps of a table, and fails if nothing could be decoded. A part of a table can be empty.
-    pub fn end_table(&self, query: &Query, summary: &Summary) -> Result<()> {
-        let is_decoded =
-            query.part() != Part::WHOLE || tables::is_decoded(query.table(), self.recording(), summary);
-        self.session.end(summary, is_decoded).map(drop)
+    /// Reports the gaps of a table, and fails if nothing could be decoded.
+    pub fn end_table(&self, table: Table, summary: &Summary) -> Result<()> {
+        self.stamps.note(self.recording());
+        self.session.end(summary, tables::is_decoded(table, self.recording(), summary)).map(drop)
+    }
+
+    /// Reports the gaps of a part of one. The first says why nothing could be decoded in any, if that is so.
+    pub fn end_part(&self, table: Table, part: Part, summary: &Summary) -> Result<Option<&'static str>> {
+        self.session.end(summary, true)?;
+        let recording = self.recording();
+        if !part.is_first() || tables::is_decoded(table, recording, summary) {
+            return Ok(None);
+        }
+        // The summary of `calls` is of all parts.
+        if part.is_last() || table == Table::Calls {
+            return Ok(Some(report::why_nothing(recording, summary)));
+        }
+        let whole = recording.count().summary;
+        Ok((!whole.has_flow).then(|| report::why_nothing(recording, &whole)))
     }
 }

@@ -2,47 +2,58 @@
 
 use std::sync::Arc;
 
-use arrow_schema::SchemaRef;
+use arrow_schema::{Schema, SchemaRef};
 use foldhash::HashMap;
 use unspool_analysis::{
-    Call, CallEvent, CallEventKind, CallSite, Calls, Ending, StackOptions, Weight, distinct_names,
+    CallEvent, CallEventKind, CallSite, Calls, Ending, Entrance, StackOptions, Untraced, Weight,
+    distinct_names,
 };
 use unspool_flow::Thread;
 use unspool_recording::{Part, Recording, Summary};
 
 use crate::batcher::{Batcher, Consume};
 use crate::columns::Columns;
+use crate::keyed::Key;
 use crate::names::{Name, Names};
 use crate::places::{PlaceId, Places};
 
-/// Every column reads every row, so rows are small, and refer to what they share.
+/// Rows are small, and refer to what they share.
+#[derive(Default)]
 pub(crate) struct Row {
+    /// The id of a call, or the value of a ptwrite.
+    number: u64,
+    parent_id: u64,
     time: u64,
     position: u64,
-    parent_id: u64,
-    depth: u32,
-    /// A place among [`Shared::labels`].
-    label: u32,
-    kind: Name,
-    detail: Detail,
-}
-
-enum Detail {
-    Call(Frame),
-    Gap { cause: Name },
-    Write { value: u64 },
-    Untraced { reason: Name, duration: u64 },
-}
-
-struct Frame {
-    id: u64,
     weight: Weight,
-    function: Name,
-    module: Name,
-    entrance: Name,
-    ending: Name,
+    depth: u32,
+    /// Places among [`Shared::classes`], [`Shared::labels`] and [`Shared::functions`]. What is no call has function 0.
+    class: u32,
+    label: u32,
+    function: u32,
     site: Option<PlaceId>,
-    is_inferred: bool,
+    has_duration: bool,
+    is_write: bool,
+}
+
+/// What a row is.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Class {
+    Call(Entrance, Ending),
+    Gap(&'static str),
+    Write,
+    Untraced(Untraced),
+}
+
+/// The same as it is shown.
+#[derive(Default)]
+struct ClassNames {
+    kind: Option<Name>,
+    entrance: Option<Name>,
+    ending: Option<Name>,
+    is_inferred: Option<bool>,
+    cause: Option<Name>,
+    reason: Option<Name>,
 }
 
 /// Whose a row is.
@@ -57,74 +68,118 @@ pub(crate) struct Shared {
     has_time: bool,
     has_instructions: bool,
     has_cycles: bool,
+    /// Whether there has been a ptwrite.
+    has_values: bool,
+    classes: Vec<ClassNames>,
     labels: Vec<Label>,
+    /// Each one's name and module.
+    functions: Vec<Option<[Name; 2]>>,
     sites: Places,
 }
 
 impl Row {
     #[inline]
-    fn frame(&self) -> Option<&Frame> {
-        if let Detail::Call(frame) = &self.detail { Some(frame) } else { None }
+    fn of_call<T>(&self, value: T) -> Option<T> {
+        (self.function != 0).then_some(value)
+    }
+}
+
+impl Class {
+    fn names(self, names: &mut Names) -> ClassNames {
+        let (mut name, none) = (|text| Some(names.of(text)), ClassNames::default());
+        match self {
+            Class::Call(entrance, ending) => ClassNames {
+                kind: name("call"),
+                entrance: name(entrance.name()),
+                ending: name(ending.name()),
+                is_inferred: Some(entrance.is_inferred()),
+                ..none
+            },
+            Class::Gap(cause) => ClassNames { kind: name("gap"), cause: name(cause), ..none },
+            Class::Write => ClassNames { kind: name("ptwrite"), ..none },
+            Class::Untraced(reason) => {
+                ClassNames { kind: name("untraced"), reason: name(reason.name()), ..none }
+            }
+        }
     }
 }
 
 impl Shared {
-    #[inline]
-    fn label(&self, row: &Row) -> &Label {
-        &self.labels[row.label as usize]
+    fn class(&self, &key: &u32) -> &ClassNames {
+        &self.classes[key as usize]
+    }
+
+    fn label(&self, &key: &u32) -> &Label {
+        &self.labels[key as usize]
     }
 }
 
 pub(crate) fn columns() -> Columns<Row, Shared> {
+    let class = Key::new(|row: &Row| row.class);
     Columns::<Row, Shared>::new()
-        .name("kind", |row, _| Some(row.kind))
-        .u64("id", |row, _| Some(row.frame()?.id))
+        .by(&class, |columns| columns.name("kind", |key, shared| shared.class(key).kind))
+        .u64("id", |row, _| row.of_call(row.number))
         .u64("parent_id", |row, _| Some(row.parent_id).filter(|&id| id != 0))
         .u32("depth", |row, _| Some(row.depth))
-        .name("function", |row, _| Some(row.frame()?.function))
-        .name("module", |row, _| Some(row.frame()?.module))
-        .u64("time", |row, shared| shared.has_time.then_some(row.time))
-        .u64("duration", |row, shared| match &row.detail {
-            Detail::Call(frame) => shared.has_time.then_some(frame.weight.time),
-            Detail::Untraced { duration, .. } => Some(*duration),
-            _ => None,
+        .by(&Key::new(|row: &Row| row.function), |columns| {
+            columns
+                .name("function", |&key, shared| Some(shared.functions[key as usize]?[0]))
+                .name("module", |&key, shared| Some(shared.functions[key as usize]?[1]))
         })
-        .u64("position", |row, shared| shared.has_instructions.then_some(row.position))
-        .u64("instructions", |row, shared| {
-            shared.has_instructions.then_some(row.frame()?.weight.instructions)
+        .u64("time", |row, _| Some(row.time))
+        .only_if(|shared| shared.has_time)
+        .u64("duration", |row, _| row.has_duration.then_some(row.weight.time))
+        .u64("position", |row, _| Some(row.position))
+        .only_if(|shared| shared.has_instructions)
+        .u64("instructions", |row, _| row.of_call(row.weight.instructions))
+        .only_if(|shared| shared.has_instructions)
+        .u64("cycles", |row, _| row.of_call(row.weight.cycles))
+        .only_if(|shared| shared.has_cycles)
+        .ratio("ipc", |row, _| row.weight.ipc())
+        .only_if(|shared| shared.has_cycles)
+        .by(&Key::new(|row: &Row| row.label), |columns| {
+            columns
+                .u32("pid", |key, shared| Some(shared.label(key).thread?.pid))
+                .u32("tid", |key, shared| Some(shared.label(key).thread?.tid))
+                .name("comm", |key, shared| shared.label(key).thread.and(shared.label(key).name))
+                .name("stream", |key, shared| {
+                    shared.label(key).name.filter(|_| shared.label(key).thread.is_none())
+                })
+                .u32("task", |key, shared| Some(shared.label(key).task?.0))
+                .name("task_name", |key, shared| Some(shared.label(key).task?.1))
         })
-        .u64("cycles", |row, shared| shared.has_cycles.then_some(row.frame()?.weight.cycles))
-        .ratio("ipc", |row, _| row.frame()?.weight.ipc())
-        .u32("pid", |row, shared| Some(shared.label(row).thread?.pid))
-        .u32("tid", |row, shared| Some(shared.label(row).thread?.tid))
-        .name("comm", |row, shared| shared.label(row).thread.and(shared.label(row).name))
-        .name("stream", |row, shared| shared.label(row).name.filter(|_| shared.label(row).thread.is_none()))
-        .u32("task", |row, shared| Some(shared.label(row).task?.0))
-        .name("task_name", |row, shared| Some(shared.label(row).task?.1))
-        .name("entrance", |row, _| Some(row.frame()?.entrance))
-        .name("ending", |row, _| Some(row.frame()?.ending))
-        .flag("inferred", |row, _| Some(row.frame()?.is_inferred))
-        .place("call_site", "call_site_", |row, shared| Some(&shared.sites[row.frame()?.site?]))
-        .name("cause", |row, _| if let Detail::Gap { cause } = row.detail { Some(cause) } else { None })
-        .name(
-            "reason",
-            |row, _| if let Detail::Untraced { reason, .. } = row.detail { Some(reason) } else { None },
-        )
-        .u64("value", |row, _| if let Detail::Write { value } = row.detail { Some(value) } else { None })
+        .by(&class, |columns| {
+            columns
+                .name("entrance", |key, shared| shared.class(key).entrance)
+                .name("ending", |key, shared| shared.class(key).ending)
+                .flag("inferred", |key, shared| shared.class(key).is_inferred)
+        })
+        .by(&Key::new(|row: &Row| PlaceId::key(row.site)), |columns| {
+            columns.place("call_site", "call_site_", |&key, shared| shared.sites.of_key(key))
+        })
+        .by(&class, |columns| {
+            columns
+                .name("cause", |key, shared| shared.class(key).cause)
+                .name("reason", |key, shared| shared.class(key).reason)
+        })
+        .u64("value", |row, _| row.is_write.then_some(row.number))
+        .only_if(|shared| shared.has_values)
+}
+
+/// Finds the stacks, with what the columns of `schema` need.
+pub(crate) fn find<'a>(recording: &'a Recording, mut options: StackOptions, schema: &Schema) -> Calls<'a> {
+    options.call_sites = schema.fields().iter().any(|field| field.name().starts_with("call_site"));
+    Calls::new(recording, options)
 }
 
 pub(crate) fn make<E>(
     recording: &Recording,
-    options: StackOptions,
+    calls: &Calls<'_>,
     part: Part,
     schema: SchemaRef,
     consume: Consume<'_, E>,
 ) -> Result<Summary, E> {
-    let mut calls = Calls::new(recording, options);
-    if schema.fields().iter().any(|field| field.name().starts_with("call_site")) {
-        calls.find_call_sites();
-    }
-    let (mut maker, mut has_calls) = (Maker::new(recording, &calls, schema), false);
+    let (mut maker, mut has_calls) = (Maker::new(recording, calls, schema), false);
     let mut summary = calls.for_each_in_part(
         part,
         #[inline(always)]
@@ -144,12 +199,13 @@ struct Maker<'a> {
     calls: &'a Calls<'a>,
     batcher: Batcher<Row, Shared>,
     shared: Shared,
-    /// By function: its name and its module.
-    functions: Vec<[Name; 2]>,
     /// From task 1 on.
     tasks: Vec<Name>,
     /// By call site, once it has been looked up.
     sites: Vec<Option<PlaceId>>,
+    classes: HashMap<Class, u32>,
+    /// Those of calls, by entrance and ending.
+    call_classes: [[Option<u32>; 16]; 16],
     labels: HashMap<Labelled, u32>,
     last_label: Option<(Labelled, u32)>,
 }
@@ -164,23 +220,29 @@ impl<'a> Maker<'a> {
             Some(_) => distinct_names(calls.functions()),
             None => calls.functions().iter().map(|function| Arc::clone(&function.name)).collect(),
         };
+        let sites = Places::new(&schema);
+        let mut batcher = Batcher::new(columns(), schema);
+        let names = &mut batcher.names;
+        let named = calls.functions().iter().zip(distinct);
+        let functions = named.map(|(function, name)| Some([names.of(&name), names.of(&function.module)]));
         let shared = Shared {
             has_time: calls.time_unit().is_some(),
             has_instructions: calls.has_instructions(),
             has_cycles: calls.has_cycles(),
+            has_values: false,
+            classes: Vec::new(),
             labels: Vec::new(),
-            sites: Places::new(&schema),
+            functions: [None].into_iter().chain(functions).collect(),
+            sites,
         };
-        let mut batcher = Batcher::new(columns(), schema);
-        let names = &mut batcher.names;
-        let named = calls.functions().iter().zip(distinct);
         Maker {
             recording,
             calls,
             shared,
-            functions: named.map(|(function, name)| [names.of(&name), names.of(&function.module)]).collect(),
             tasks: calls.tasks().map(|function| names.of(&function.name)).collect(),
             sites: vec![None; calls.call_sites().len()],
+            classes: HashMap::default(),
+            call_classes: Default::default(),
             labels: HashMap::default(),
             last_label: None,
             batcher,
@@ -190,15 +252,28 @@ impl<'a> Maker<'a> {
     /// A call gets its row when it ends.
     #[inline(always)]
     fn add(&mut self, event: &CallEvent<'_>) {
-        let names: &mut Names = &mut self.batcher.names;
-        let (kind, start, detail) = match &event.kind {
+        let (start, row) = match event.kind {
             CallEventKind::Leave(call, ending) => {
-                ("call", call.start, Detail::Call(self.frame(event, call, *ending)))
+                let row = Row {
+                    number: call.id,
+                    weight: event.now - call.start,
+                    class: self.class_of_call(call.entrance, ending),
+                    function: call.function_index as u32 + 1,
+                    site: call.site.map(|site| self.sites[site].unwrap_or_else(|| self.look_up(site))),
+                    has_duration: self.shared.has_time,
+                    ..Row::default()
+                };
+                (call.start, row)
             }
-            CallEventKind::Gap(cause) => ("gap", event.now, Detail::Gap { cause: names.constant(cause) }),
-            &CallEventKind::Write(value) => ("ptwrite", event.now, Detail::Write { value }),
-            &CallEventKind::Untraced(reason, duration) => {
-                ("untraced", event.now, Detail::Untraced { reason: names.constant(reason.name()), duration })
+            CallEventKind::Gap(cause) => (event.now, self.row(Class::Gap(cause))),
+            CallEventKind::Write(number) => {
+                self.shared.has_values = true;
+                (event.now, Row { number, is_write: true, ..self.row(Class::Write) })
+            }
+            CallEventKind::Untraced(reason, time) => {
+                let mut row = Row { has_duration: true, ..self.row(Class::Untraced(reason)) };
+                row.weight.time = time;
+                (event.now, row)
             }
             _ => return,
         };
@@ -212,31 +287,32 @@ impl<'a> Maker<'a> {
             parent_id: event.parent_id.unwrap_or(0),
             depth: event.depth as u32,
             label,
-            kind: self.batcher.names.constant(kind),
-            detail,
+            ..row
         });
     }
 
     #[inline(always)]
-    fn frame(&mut self, event: &CallEvent<'_>, call: &Call<'_>, ending: Ending) -> Frame {
-        let names = &mut self.batcher.names;
-        let site = call.site.map(|site| {
-            *self.sites[site].get_or_insert_with(|| {
-                let CallSite { code, address, .. } = self.calls.call_sites()[site];
-                self.shared.sites.id(self.recording, names, code, address)
-            })
+    fn class_of_call(&mut self, entrance: Entrance, ending: Ending) -> u32 {
+        self.call_classes[entrance as usize][ending as usize].unwrap_or_else(|| {
+            let class = self.row(Class::Call(entrance, ending)).class;
+            *self.call_classes[entrance as usize][ending as usize].insert(class)
+        })
+    }
+
+    /// One that has only its class.
+    #[inline(never)]
+    fn row(&mut self, class: Class) -> Row {
+        let class = *self.classes.entry(class).or_insert_with(|| {
+            self.shared.classes.push(class.names(&mut self.batcher.names));
+            self.shared.classes.len() as u32 - 1
         });
-        let [function, module] = self.functions[call.function_index];
-        Frame {
-            id: call.id,
-            weight: event.now - call.start,
-            function,
-            module,
-            entrance: names.constant(call.entrance.name()),
-            ending: names.constant(ending.name()),
-            site,
-            is_inferred: call.entrance.is_inferred(),
-        }
+        Row { class, ..Row::default() }
+    }
+
+    #[cold]
+    fn look_up(&mut self, site: usize) -> PlaceId {
+        let CallSite { code, address, .. } = self.calls.call_sites()[site];
+        *self.sites[site].insert(self.shared.sites.id(self.recording, &mut self.batcher.names, code, address))
     }
 
     #[cold]

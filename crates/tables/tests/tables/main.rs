@@ -4,14 +4,15 @@ use std::convert::Infallible;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use arrow_select::take::take;
 use unspool_base::ErrorKind;
 use unspool_input::Stream;
 use unspool_recording::{Options, Part, Recording};
 use unspool_symbols::Binary;
-use unspool_tables::arrow_array::RecordBatch;
 use unspool_tables::arrow_array::cast::AsArray;
 use unspool_tables::arrow_array::types::UInt64Type;
-use unspool_tables::{Query, Table, write_csv};
+use unspool_tables::arrow_array::{ArrayRef, RecordBatch};
+use unspool_tables::{Parts, Query, Table, write_csv};
 use unspool_testkit::pt::{Scenario, Simulation};
 
 fn simulation(seed: u64) -> Simulation {
@@ -49,6 +50,23 @@ fn lines(query: &Query, recording: &Recording) -> Vec<String> {
     let mut text = Vec::new();
     write_csv(query, recording, &mut text).unwrap();
     String::from_utf8(text).unwrap().lines().skip(1).map(String::from).collect()
+}
+
+/// Each as text.
+fn rows_of(parts: &Parts<'_>, part: Part) -> Vec<String> {
+    let mut rows = Vec::new();
+    let keep = |batch: RecordBatch| {
+        let plain = |column: &ArrayRef| match column.as_any_dictionary_opt() {
+            Some(names) => take(names.values(), names.keys(), None).unwrap(),
+            None => column.clone(),
+        };
+        let columns = Vec::from_iter(batch.columns().iter().map(plain));
+        let row = |row| columns.iter().map(|column| format!("{:?}", column.slice(row, 1))).collect();
+        rows.extend((0..batch.num_rows()).map(row));
+        Ok::<_, Infallible>(())
+    };
+    parts.for_each_batch(part, keep).unwrap();
+    rows
 }
 
 fn numbers(table: Table, column: &str, recording: &Recording) -> Vec<u64> {
@@ -95,13 +113,16 @@ fn a_column_is_the_same_without_the_others() {
 
 #[test]
 fn each_row_is_in_one_part() {
-    for (seed, streams, count) in [(3, 1, 3), (4, 2, 5), (5, 1, 12)] {
+    for (seed, streams, count) in [(3, 1, 3), (4, 2, 5), (5, 1, 12), (6, 2, 150)] {
         let recording = recording(&simulation(seed), streams, 2);
         for &table in Table::ALL {
-            let part =
-                |index| lines(&Query::new(table).with_part(Part::new(index, count).unwrap()), &recording);
-            let parts = Vec::from_iter((0..count).map(part));
-            let (mut joined, mut whole) = (parts.concat(), lines(&Query::new(table), &recording));
+            let shared = Query::new(table).parts(&recording);
+            let part = |index| rows_of(&shared, Part::new(index, count).unwrap());
+            // From the middle on, and then the others backwards.
+            let later = Vec::from_iter((count / 2..count).map(part));
+            let earlier = Vec::from_iter((0..count / 2).rev().map(part));
+            let parts = Vec::from_iter(earlier.into_iter().rev().chain(later));
+            let (mut joined, mut whole) = (parts.concat(), rows_of(&shared, Part::WHOLE));
             if streams > 1 && table != Table::Calls {
                 joined.sort();
                 whole.sort();

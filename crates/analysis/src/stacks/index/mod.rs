@@ -2,6 +2,9 @@
 
 mod beginning;
 mod branches;
+#[cfg(feature = "sums")]
+mod draft;
+mod first_pass;
 mod holes;
 mod landing;
 mod lookahead;
@@ -15,22 +18,25 @@ mod tables;
 mod tasks;
 mod threads;
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use unspool_base::{JobQueue, Warning, WarningKind, on_threads};
+use foldhash::HashSet;
+use unspool_base::{Warning, WarningKind};
 use unspool_flow::{CacheGroup, Thread};
 use unspool_input::ThreadSource;
 use unspool_recording::{Job, Recording, Selection, Summary, TimeUnit};
 use unspool_sideband::NoticeKind;
 
-use self::summary::{StaySummary, Summariser};
+#[cfg(feature = "sums")]
+pub(crate) use self::draft::{JobsDraft, Renumber};
+pub(crate) use self::first_pass::FirstPass;
+pub(super) use self::first_pass::Sketched;
 pub(super) use self::tables::{Edit, Stay, Tables};
 use super::StackOptions;
 use super::chains::Chains;
 use super::frame::{Ending, Frame, NodeId};
-use super::legs::{LegObserver, Nobody, Sketch};
-use super::steps::{Learnt, StepSource, StepWorker, TimeUse, enough_if};
+use super::legs::{LegObserver, Nobody};
+use super::steps::{CallInstruction, Learnt, StepSource, TimeUse};
 use super::weight::Moment;
 use crate::functions::{Catalog, FunctionId};
 
@@ -54,6 +60,7 @@ pub(crate) struct Index<'a> {
     pub(super) chains: Chains,
     learnt: Mutex<Vec<Learnt>>,
     caches: CacheGroup,
+    calls: Option<Mutex<HashSet<CallInstruction>>>,
     pub(crate) jobs: Vec<Job<'a>>,
     /// Job by job, with where those of each job start.
     pub(super) stays: Vec<Stay>,
@@ -74,51 +81,38 @@ pub(crate) struct Owner {
     pub(crate) name: Option<Arc<str>>,
 }
 
-/// What observers have made of the first pass.
-pub(super) struct FirstPass<O: LegObserver> {
-    pub(super) observers: Vec<O>,
-    /// By job. The observers have seen just the jobs that have one.
-    pub(super) sketches: Vec<Option<Sketch<O::Aside>>>,
-}
-
-struct JobSummary {
-    stays: Vec<StaySummary>,
-    first_time: Option<u64>,
-    summary: Summary,
-}
-
 impl<'a> Index<'a> {
     /// Decodes all trace of the selected processes, whatever its time and CPU.
     pub(crate) fn new(recording: &'a Recording, catalog: &Arc<Catalog>, options: StackOptions) -> Index<'a> {
-        Index::with_sketches(recording, catalog, options, 0, || Nobody).0
+        Index::with_sketches(recording, catalog, options, FirstPass::Due { room: 0 }, || Nobody).0
     }
 
-    /// The same, with observers of the first pass, and sketches for as many of the jobs as fit in about `room` bytes.
+    /// The same, with observers of the first pass, and the sketches that it has made.
     pub(super) fn with_sketches<O: LegObserver>(
         recording: &'a Recording,
         catalog: &Arc<Catalog>,
         options: StackOptions,
-        room: usize,
+        first_pass: FirstPass<O>,
         new_observer: impl Fn() -> O + Sync,
-    ) -> (Index<'a>, FirstPass<O>) {
+    ) -> (Index<'a>, Sketched<O>) {
         let selection = recording.selection();
         let jobs = jobs_of(recording, &whole_processes(recording));
         let mut index = Index::unbuilt(recording, catalog, options, jobs);
-        if let Some(first_pass) = index.build(room, &new_observer) {
-            return (index, first_pass);
+        if let Some(sketched) = index.build(first_pass, &new_observer) {
+            return (index, sketched);
         }
         let problem =
             format!("the stacks change in over {MAX_SIZE} ways that take the whole recording to follow");
         let selected = jobs_of(recording, selection);
         let is_fewer = selected.len() < std::mem::replace(&mut index.jobs, selected).len();
-        if is_fewer && index.build(0, &new_observer).is_some() {
+        if is_fewer && index.build(FirstPass::Due { room: 0 }, &new_observer).is_some() {
             index.warn(format_args!("{problem}, so callers from outside the selection are unknown"));
         } else {
             index.jobs.clear();
             index.summary = Summary::default();
             index.warn(format_args!("{problem}; select a process, a CPU or a shorter time"));
         }
-        (index, FirstPass { observers: Vec::new(), sketches: Vec::new() })
+        (index, Sketched { observers: Vec::new(), sketches: Vec::new() })
     }
 
     /// That of the first `bytes` or so of the same trace, with the time up to which it lacks nothing, if there is timing.
@@ -130,7 +124,7 @@ impl<'a> Index<'a> {
     ) -> Option<(Index<'a>, Option<u64>)> {
         let (jobs, until) = beginning::first_jobs(&jobs_of(recording, &whole_processes(recording)), bytes)?;
         let mut index = Index::unbuilt(recording, &Arc::default(), options, jobs);
-        index.build(0, || Nobody)?;
+        index.build(FirstPass::Due { room: 0 }, || Nobody)?;
         let until = until.filter(|_| index.has_time);
         Some((index, until))
     }
@@ -166,6 +160,7 @@ impl<'a> Index<'a> {
             chains: Chains::default(),
             learnt: Mutex::default(),
             caches: CacheGroup::new(recording.thread_count(&jobs)),
+            calls: options.call_sites.then(Mutex::default),
             jobs,
             stays: Vec::new(),
             first_stays: Vec::new(),
@@ -179,51 +174,19 @@ impl<'a> Index<'a> {
     /// Gives `None` if the index would be past its limits.
     fn build<O: LegObserver>(
         &mut self,
-        room: usize,
+        first_pass: FirstPass<O>,
         new_observer: impl Fn() -> O + Sync,
-    ) -> Option<FirstPass<O>> {
-        self.recording.expect_jobs(&self.jobs);
-        let queue = JobQueue::new(self.jobs.len(), self.recording.thread_count(&self.jobs));
-        let (size, sketched) = (AtomicUsize::new(0), AtomicUsize::new(0));
-        let shares = on_threads(queue.threads(), |thread| {
-            let mut worker = StepWorker::new(self.source());
-            let mut summariser = Summariser::new(self.source(), new_observer());
-            let mut share = Vec::new();
-            while let Some(number) = queue.next(thread) {
-                let job = self.jobs[number];
-                let has_room =
-                    sketched.load(Ordering::Relaxed) < room && self.recording.is_selected(job.stream());
-                summariser.sketch = has_room.then(Sketch::default);
-                let mut steps = worker.start(job);
-                let mut is_too_large = false;
-                worker.turn(&mut steps, |steps| {
-                    summariser.play(steps);
-                    if let more @ 1.. = std::mem::take(&mut summariser.size) {
-                        is_too_large = size.fetch_add(more, Ordering::Relaxed) + more > MAX_SIZE;
-                    }
-                    enough_if(is_too_large)
-                });
-                if is_too_large {
-                    return None;
-                }
-                let mut sketch = summariser.sketch.take();
-                sketched.fetch_add(sketch.as_mut().map_or(0, Sketch::finish::<O>), Ordering::Relaxed);
-                let stays = std::mem::take(&mut summariser.stays);
-                let summary = JobSummary { stays, first_time: steps.first_time(), summary: steps.summary() };
-                share.push((number, (summary, sketch)));
-            }
-            Some((share, summariser.watchers.observer))
-        });
-        let (shares, observers): (Vec<_>, _) = shares.into_iter().collect::<Option<_>>()?;
-        let mut jobs: Vec<_> = shares.into_iter().flatten().collect();
-        jobs.sort_unstable_by_key(|&(number, _)| number);
-        let (summaries, sketches): (_, Vec<_>) = jobs.into_iter().map(|(_, job)| job).unzip();
-        if sketches.iter().all(Option::is_some) {
+    ) -> Option<Sketched<O>> {
+        let (summaries, sketched) = match first_pass {
+            FirstPass::Due { room } => self.summarise(&self.jobs, room, new_observer)?,
+            FirstPass::Done(summaries, sketched) => (summaries, sketched),
+        };
+        if sketched.sketches.iter().all(Option::is_some) {
             // Nothing will be decoded again, and settling the barriers can use this memory.
             self.learnt = Mutex::default();
             self.caches = CacheGroup::new(1);
         }
-        self.resolve(summaries).then_some(FirstPass { observers, sketches })
+        self.resolve(summaries).then_some(sketched)
     }
 
     pub(super) fn source(&self) -> StepSource<'_> {
@@ -233,10 +196,16 @@ impl<'a> Index<'a> {
             chains: &self.chains,
             learnt: &self.learnt,
             caches: &self.caches,
+            calls: self.calls.as_ref(),
             has_inlined: self.options.inlined,
             timing: self.timing,
             has_instructions: self.has_instructions,
         }
+    }
+
+    /// Those that ran, if [`StackOptions::call_sites`] asks for them and they have not been taken.
+    pub(crate) fn take_call_instructions(&mut self) -> Option<HashSet<CallInstruction>> {
+        Some(self.calls.take()?.into_inner().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// What times count, unless time was not asked for or the trace has none.

@@ -14,6 +14,7 @@ use crate::stacks::weight::Moment;
 
 /// A step that takes the whole stack to play, with what has changed since the last such step.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Barrier {
     pub(super) step: Step,
     /// What waited for the step, if it came after the last barrier.
@@ -27,6 +28,7 @@ pub(super) struct Barrier {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Restart {
     /// Counts the starts of tracing within a stay, from 0 for the stay's own.
     pub(super) number: u32,
@@ -37,6 +39,7 @@ pub(super) struct Restart {
 
 /// What one thread does in one job without leaving the CPU. Moments count from the start of the job.
 #[derive(Debug, Default)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct StaySummary {
     pub(super) thread: Option<Thread>,
     pub(super) begin: Moment,

@@ -7,11 +7,12 @@ use unspool_input::Stream;
 use unspool_recording::{Recording, Summary};
 use unspool_sideband::NoticeKind;
 
+use super::first_pass::JobSummary;
 use super::holes::{Holes, is_hole_between};
 use super::lookahead::Upcoming;
 use super::resolver::{MAX_DEPTH, Resolver, StayContext, ThreadState};
 use super::summary::StaySummary;
-use super::{Index, JobSummary, Owner, Stay};
+use super::{Index, Owner, Stay};
 use crate::stacks::frame::{Ending, Origin, Untraced};
 use crate::stacks::is_firmware;
 use crate::stacks::steps::was_switched_out;

@@ -1,11 +1,13 @@
 //! Works out the actions of a block.
 
+use foldhash::HashSet;
 use unspool_flow::{Block, Branch, BranchKind, CodeId, Instruction, Isa};
 use unspool_isa::{Disguise, Idioms, StackSource};
 use unspool_recording::Recording;
 
+use super::StepSource;
 use super::step::{Action, Inlining, Target, Transfer};
-use crate::functions::{Catalog, Namer, Position};
+use crate::functions::{FunctionId, Namer, Position};
 use crate::stacks::chains::{ChainId, Chains};
 use crate::stacks::frame::is_kernel;
 use crate::stacks::is_firmware;
@@ -21,6 +23,16 @@ pub(super) struct Digest {
     pub(super) has_next: bool,
 }
 
+/// One that has run. A frame knows only the address that it returns to, and not in which code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct CallInstruction {
+    pub(crate) code: CodeId,
+    pub(crate) address: u64,
+    pub(crate) return_address: u64,
+    /// The function that it is in.
+    pub(crate) function: FunctionId,
+}
+
 /// The instruction that a block leads to, if the trace says.
 #[inline]
 pub(super) fn next_of(block: &Block) -> Option<u64> {
@@ -34,12 +46,21 @@ pub(super) struct Digester<'a> {
     chains: Option<&'a Chains>,
     is_firmware: bool,
     latest: Option<((CodeId, u64), Target)>,
+    /// Those of the blocks so far, if they are wanted.
+    pub(super) calls: Option<HashSet<CallInstruction>>,
 }
 
 impl<'a> Digester<'a> {
-    pub(super) fn new(recording: &'a Recording, catalog: &'a Catalog, chains: Option<&'a Chains>) -> Self {
-        let is_firmware = is_firmware(recording);
-        Digester { recording, namer: Namer::new(recording, catalog), chains, is_firmware, latest: None }
+    pub(super) fn new(source: StepSource<'a>) -> Self {
+        let StepSource { recording, catalog, .. } = source;
+        Digester {
+            recording,
+            namer: Namer::new(recording, catalog),
+            chains: source.has_inlined.then_some(source.chains),
+            is_firmware: is_firmware(recording),
+            latest: None,
+            calls: source.calls.map(|_| HashSet::default()),
+        }
     }
 
     pub(super) fn digest(&mut self, block: &Block) -> Digest {
@@ -56,6 +77,13 @@ impl<'a> Digester<'a> {
                 }
                 current = target;
             }
+        }
+        if let Some(calls) = &mut self.calls
+            && let Some(&Branch { kind: BranchKind::Call | BranchKind::FarCall, from: address, .. }) =
+                block.branch()
+        {
+            let function = self.namer.site(code, address).function;
+            calls.insert(CallInstruction { code, address, return_address: block.end(), function });
         }
         let count = block.instruction_count() as u32;
         let mut next = next_of(block);

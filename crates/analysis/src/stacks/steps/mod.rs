@@ -12,10 +12,12 @@ mod stepper;
 use std::ops::{ControlFlow, Range};
 use std::sync::{Mutex, PoisonError};
 
+use foldhash::HashSet;
 use unspool_flow::{Cache, CacheGroup};
 use unspool_recording::{Job, JobDecoder, Recording, Summary};
 
 pub(super) use self::clock::TimeUse;
+pub(crate) use self::digester::CallInstruction;
 use self::digester::Digester;
 use self::digests::{Digests, Packed};
 use self::exceptions::{ExceptionSink, Exceptions};
@@ -35,6 +37,8 @@ pub(super) struct StepSource<'a> {
     pub(super) chains: &'a Chains,
     pub(super) learnt: &'a Mutex<Vec<Learnt>>,
     pub(super) caches: &'a CacheGroup,
+    /// Where to put those that are seen, if they are wanted.
+    pub(super) calls: Option<&'a Mutex<HashSet<CallInstruction>>>,
     pub(super) has_inlined: bool,
     pub(super) timing: TimeUse,
     /// Without any, exception trace makes the stacks.
@@ -63,6 +67,9 @@ impl Drop for StepWorker<'_> {
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .push(std::mem::take(&mut self.learnt));
+        if let Some((all, own)) = self.source.calls.zip(self.digester.calls.take()) {
+            all.lock().unwrap_or_else(PoisonError::into_inner).extend(own);
+        }
     }
 }
 
@@ -78,9 +85,7 @@ impl<'a> StepWorker<'a> {
         let learnt = source.learnt.lock().unwrap_or_else(PoisonError::into_inner).pop();
         let learnt =
             learnt.unwrap_or_else(|| Learnt { cache: source.caches.cache(), digests: Digests::default() });
-        let chains = source.has_inlined.then_some(source.chains);
-        let digester = Digester::new(source.recording, source.catalog, chains);
-        StepWorker { source, digester, learnt, pieces: Vec::new() }
+        StepWorker { source, digester: Digester::new(source), learnt, pieces: Vec::new() }
     }
 
     pub(super) fn start(&self, job: Job<'a>) -> JobSteps<'a> {

@@ -9,6 +9,7 @@ use crate::stacks::weight::Moment;
 
 /// Something that may change the stack. All instructions since the step before ran in the innermost frame.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 pub(in crate::stacks) struct Step {
     pub(in crate::stacks) action: Action,
     /// Instructions and cycles count from the start of the job.
@@ -17,6 +18,7 @@ pub(in crate::stacks) struct Step {
 
 /// The inlined calls that an instruction lies in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 pub(in crate::stacks) struct Inlining {
     pub(in crate::stacks) chain: ChainId,
     /// A bit for each that is entered at this instruction, with the outermost lowest.
@@ -25,6 +27,7 @@ pub(in crate::stacks) struct Inlining {
 
 /// What is known of the instruction that flow comes to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 pub(in crate::stacks) struct Target {
     pub(in crate::stacks) site: Site,
     pub(in crate::stacks) inlining: Inlining,
@@ -32,6 +35,7 @@ pub(in crate::stacks) struct Target {
 
 /// How a branch moves flow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 pub(in crate::stacks) enum Transfer {
     Call,
     /// A call from a block that loads the stack pointer.
@@ -51,6 +55,7 @@ pub(in crate::stacks) enum Transfer {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 pub(in crate::stacks) enum Action {
     /// A *stay* begins: what one thread does in one job without leaving the CPU or its stack.
     Begin(Option<Thread>),
@@ -86,6 +91,8 @@ pub(in crate::stacks) enum Action {
     Inlined(Inlining),
     /// Flow is lost; the text names the cause.
     Gap {
+        /// No sum shows it.
+        #[cfg_attr(feature = "sums", serde(skip))]
         cause: &'static str,
         is_in_code: bool,
         loses_packets: bool,

@@ -69,7 +69,9 @@ trait Printer {
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let session = Session::open(&args.input)?;
     let recording = &session.recording;
-    let mut calls = session.with_progress(|| Calls::new(recording, args.frames.options(true)));
+    let mut options = args.frames.options(true);
+    options.call_sites = args.source || args.format == Syntax::Jsonl;
+    let mut calls = session.with_progress(|| Calls::new(recording, options));
     if let Some(chosen) = args::chosen_functions(&args.function, calls.functions())? {
         calls.keep_calls_of(&chosen);
     }
@@ -79,9 +81,6 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     filter.depth = args.depth.map_or(filter.depth, NonZeroUsize::get);
     filter.hide_stubs = args.hide_plt;
     filter.fold = args.fold;
-    if args.source || args.format == Syntax::Jsonl {
-        session.with_progress(|| calls.find_call_sites());
-    }
     let print = |out: &mut dyn Write| match args.format {
         Syntax::Text => list(&calls, filter, TextPrinter::new(&calls, recording, args), out),
         Syntax::Jsonl => {

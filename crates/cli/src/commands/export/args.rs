@@ -67,9 +67,13 @@ pub(super) struct StackArgs {
 }
 
 impl Args {
+    fn format(&self) -> Result<Format, Usage> {
+        self.format.map_or_else(|| Format::of_file(&self.output), Ok)
+    }
+
     /// The format, if the other arguments suit it.
     pub(super) fn checked_format(&self) -> Result<Format> {
-        let format = self.format.map_or_else(|| Format::of_file(&self.output), Ok)?;
+        let format = self.format()?;
         if self.inputs.paths.len() > 1 {
             format.check_adds_up()?;
         }
@@ -92,8 +96,8 @@ impl Args {
 
     /// What a sum of recordings must hold for this export: a call tree with these options, or else an execution.
     pub(crate) fn summed_stacks(&self) -> Result<Option<StackOptions>> {
+        self.format()?.check_adds_up()?;
         let format = self.checked_format()?;
-        format.check_adds_up()?;
         Ok((!format.is_by_binary()).then(|| self.stacks.options(format)))
     }
 

@@ -87,7 +87,10 @@ impl<'a> Export<'a> {
         if self.session.is_some_and(|session| session.recording.is_cancelled()) {
             bail!("the export was cancelled");
         }
-        self.destination.finish()?;
+        // An embedding program raises an error for gaps under `--strict`, and no error leaves a file.
+        if self.session.is_none() || self.status == ExitCode::SUCCESS {
+            self.destination.finish()?;
+        }
         Ok(self.status)
     }
 }

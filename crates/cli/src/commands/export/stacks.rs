@@ -38,7 +38,13 @@ type Weigh = fn(Weight) -> u64;
 /// The tree, weighed in time if that is asked for and there is any.
 fn weighed_tree(export: &mut Export<'_>) -> Result<(CallTree, Weigh)> {
     let tree = tree(export)?;
-    if tree.time_unit().is_some() {
+    if let Some(unit) = tree.time_unit() {
+        if export.args.stacks.weight != Some(Measure::Time) {
+            let unit = if unit == TimeUnit::Nanoseconds { "nanoseconds" } else { "ticks" };
+            report::note(format_args!(
+                "exception trace has no instructions, so stacks are weighed in {unit}"
+            ));
+        }
         return Ok((tree, |weight| weight.time));
     }
     if export.args.stacks.weight == Some(Measure::Time) {
