@@ -4,6 +4,8 @@ races.py RACE RECORDING SYMFS COMMAND
 """
 
 import json
+import math
+import os
 import subprocess
 import sys
 import tempfile
@@ -52,11 +54,13 @@ def query(columns: list[str] | None, path: str, symfs: str, command: str, scratc
     return race(by_table, by_json)
 
 
-def fleet(goal: str, path: str, symfs: str, command: str, scratch: Path) -> list[float]:
-    paths, output = [path] * RECORDINGS, None if goal == "profile" else scratch / f"fleet.{goal}"
+def fleet(goal: str, paths: list[str], symfs: str, command: str, scratch: Path) -> list[float]:
+    output = None if goal == "profile" else scratch / f"fleet.{goal}"
+    # The workers share a lone recording.
+    part_bytes = math.ceil(sum(map(os.path.getsize, paths)) / 2)
 
     def on_dask() -> object:
-        profile = unspool.dask.merge(paths, output, symfs=symfs).profile
+        profile = unspool.dask.merge(paths, output, symfs=symfs, part_bytes=part_bytes).profile
         return output.read_bytes() if output else profile and profile.functions
 
     def by_command() -> object:
@@ -71,8 +75,9 @@ def fleet(goal: str, path: str, symfs: str, command: str, scratch: Path) -> list
 
 def main(name: str, path: str, symfs: str, command: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        if name.startswith("fleet-"):
-            times = fleet(name.removeprefix("fleet-"), path, symfs, command, Path(scratch))
+        kind, _, goal = name.partition("-")
+        if kind in ("fleet", "lone"):
+            times = fleet(goal, [path] * (RECORDINGS if kind == "fleet" else 1), symfs, command, Path(scratch))
         else:
             times = query(COLUMNS if name == "few-columns" else None, path, symfs, command, Path(scratch))
     print(json.dumps(times))

@@ -20,6 +20,8 @@ pub fn fill(corpus: &Path, table: &Table<'_>) -> Result<()> {
         ("pt-noretcomp", "a profile of 200 on two workers, against `-j2`", "fleet-profile"),
         ("pt-noretcomp", "a flame graph of 200 likewise", "fleet-svg"),
         ("pt-noretcomp", "coverage of 200 likewise", "fleet-drcov"),
+        ("long", "its profile in two parts on two workers, against `-j2`", "lone-profile"),
+        ("long", "its flame graph likewise", "lone-svg"),
     ] {
         table.row(&format!("{name}: {work}"), || {
             let [path, _, symfs] = Workload::find(corpus, name)?.recording();

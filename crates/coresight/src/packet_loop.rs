@@ -49,7 +49,7 @@ pub(crate) trait PacketDecoder: Send {
     }
 
     /// No more trace comes for now.
-    fn pause(&mut self, _: &mut Workspace<'_>) {}
+    fn stall(&mut self, _: &mut Workspace<'_>) {}
 
     /// The trace is about to end.
     fn end(&mut self, _: &mut Workspace<'_>) {}
@@ -94,7 +94,7 @@ impl<D: PacketDecoder> SourceDecoder for D {
     }
 
     fn stall(&mut self, workspace: &mut Workspace<'_>) {
-        self.pause(workspace);
+        PacketDecoder::stall(self, workspace);
     }
 
     fn finish(&mut self, offset: u64, workspace: &mut Workspace<'_>) {

@@ -38,6 +38,11 @@ pub(crate) struct SourceTrace {
 }
 
 impl SourceTrace {
+    /// Its first bytes, whatever was lost among them.
+    pub(crate) fn sample(&self, most: usize) -> Vec<u8> {
+        self.ranges.iter().flat_map(|(range, _)| &self.bytes[range.clone()]).copied().take(most).collect()
+    }
+
     /// Adds it to a stream, apart from what is there. `describe` sees each fragment that it makes.
     pub(crate) fn append_to(&self, stream: &mut Stream, mut describe: impl FnMut(&mut Fragment)) {
         let mut continues = false;

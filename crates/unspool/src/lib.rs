@@ -30,7 +30,7 @@
 //!
 //! The features `analysis`, `export` and `debuginfod` are on by default. `disassembly` adds
 //! `Recording::disassemble` and `analysis::Annotations`, and `flamegraph` adds `export::write_flamegraph`. `tables` adds
-//! Arrow tables, `parquet` files of them, and `sums` adds `analysis::Sum`.
+//! Arrow tables, `parquet` files of them, and `sums` adds `analysis::Sum` and `analysis::Draft`.
 
 #[cfg(feature = "analysis")]
 pub use unspool_analysis as analysis;

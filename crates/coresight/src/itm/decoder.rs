@@ -177,7 +177,7 @@ impl PacketDecoder for Decoder {
         }
     }
 
-    fn pause(&mut self, workspace: &mut Workspace<'_>) {
+    fn stall(&mut self, workspace: &mut Workspace<'_>) {
         if !self.walker.cycles_are_time {
             self.release(self.walker.offset, false, workspace);
         }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use unspool_base::{Bytes, Error, ErrorKind};
 use unspool_coresight::Config;
-use unspool_flow::{Trace, TraceProtocol};
+use unspool_flow::TraceProtocol;
 use unspool_pt as pt;
 
 use crate::demux::{self, FramedTrace};
@@ -117,20 +117,13 @@ fn framed(bytes: Bytes, sources: &Sources, overrides: &Overrides) -> Result<Stre
     let buffer = FramedTrace { range: 0..bytes.len(), bytes, framing, may_slip: true };
     let mut left_out = Vec::new();
     for part in demux::split(&[buffer], overrides.jobs)?.iter().flatten() {
-        let mut stream = new_stream(part.id, Arc::new(pt::Config::default()));
+        let Some(config) = sources.config(part.id, &part.sample(SAMPLE_BYTES)).value else {
+            left_out.extend(part.id);
+            continue;
+        };
+        let mut stream = new_stream(part.id, Arc::new(config));
         part.append_to(&mut stream, |_| {});
-        let mut sample = Vec::new();
-        for fragment in stream.fragments() {
-            let start = fragment.offsets().start;
-            sample.extend_from_slice(&fragment.read(start..start.max(SAMPLE_BYTES as u64)));
-        }
-        match sources.config(part.id, &sample).value {
-            Some(config) => {
-                stream.protocol = Arc::new(config);
-                result.streams.push(stream);
-            }
-            None => left_out.extend(part.id),
-        }
+        result.streams.push(stream);
     }
     result.warnings.extend(sources.left_out(left_out));
     Ok(result)
