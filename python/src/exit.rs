@@ -14,7 +14,7 @@ pub(crate) const MESSAGE: &str = "Python is shutting down";
 /// The child of a fork counts threads that it does not have.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
-/// The thread that shuts Python down, whose exit handlers can still read tables.
+/// The thread that shuts Python down. It can still read tables in later exit handlers.
 static EXITING: OnceLock<ThreadId> = OnceLock::new();
 /// How many threads are in [`attach`].
 static ATTACHED: AtomicUsize = AtomicUsize::new(0);

@@ -43,11 +43,15 @@ impl Parts {
         })
     }
 
+    #[getter]
+    fn is_current(&self) -> bool {
+        self.prepared.borrow_owner().check_files().is_ok()
+    }
+
     fn read(&self, part: (u32, u32), report: &Bound<'_, PyAny>) -> PyResult<(Batches, Option<&'static str>)> {
         let (prepared, query, part) = (Arc::clone(&self.prepared), self.query.clone(), table::part(part)?);
         work::run(report, move || {
             prepared.with_dependent(|selected, parts| {
-                selected.check_files()?;
                 let mut batches = Vec::new();
                 let Ok(summary) = parts.for_each_batch(part, |batch| {
                     batches.push(batch);

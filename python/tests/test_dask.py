@@ -15,7 +15,7 @@ from distributed import Client, LocalCluster, WorkerPlugin
 
 import unspool
 import unspool.dask
-from unspool.dask._fleet import without_secrets
+from unspool.dask import _urls
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +71,19 @@ def test_read_gives_percentiles_and_units(sample, fleet, repository):
     assert frame["time_unit"].unique().compute().tolist() == ["ns"]
 
 
+def test_parts_are_of_the_recording_as_it_is_now(looping):
+    trace = looping("a.pt", [3] * 100)
+    frame = unspool.dask.read(trace.path, "blocks", part_bytes=1000, **trace.options)
+    before = len(frame.compute())
+    os.utime(trace.path.with_name("code.bin"), (1, 1))
+    assert len(frame.compute()) == before
+    looping("b.pt", [3] * 200).path.replace(trace.path)
+    assert len(frame.compute()) == 2 * before
+    trace.path.write_bytes(b"junk")
+    with pytest.warns(unspool.SkippedWarning, match="it is left out"):
+        assert len(frame.partitions[1].compute()) == 0
+
+
 def test_the_parts_of_a_recording_open_it_once_in_a_process(sample, monkeypatch):
     opened, parts = [], unspool._native.Parts
     monkeypatch.setattr(unspool._native, "Parts", lambda *args: opened.append(1) or parts(*args))
@@ -81,7 +94,7 @@ def test_the_parts_of_a_recording_open_it_once_in_a_process(sample, monkeypatch)
 
 @pytest.mark.parametrize("part_bytes", [2000, 1 << 30])
 @pytest.mark.parametrize("table", ["calls", "branches"])
-def test_a_recording_with_nothing_in_it_is_named_once_however_it_is_cut(sample, tmp_path, table, part_bytes):
+def test_a_recording_with_nothing_in_it_has_one_reason_however_it_is_cut(sample, tmp_path, table, part_bytes):
     (tmp_path / "junk.data").write_bytes(b"x" * 9000)
     for path, options, error in [
         (sample.path, {"tid": 1}, unspool.NoResultError),
@@ -89,7 +102,7 @@ def test_a_recording_with_nothing_in_it_is_named_once_however_it_is_cut(sample, 
     ]:
         with pytest.warns(unspool.SkippedWarning, match="it is left out") as caught:
             assert len(unspool.dask.read(path, table, part_bytes=part_bytes, **options, **sample.options)) == 0
-        assert len(caught) == 1
+        assert len({str(warning.message) for warning in caught}) == 1
         with pytest.raises(error, match=path.name):
             unspool.dask.read(path, table, part_bytes=part_bytes, strict=True, **options, **sample.options).compute()
 
@@ -184,11 +197,15 @@ def test_a_download_that_fails_is_named_and_leaves_nothing(sample, tmp_path, mon
         ("https://user:secret@host/a.data?token=secret", "https://host/a.data"),
         ("http://secret@host/a@b.data", "http://host/a@b.data"),
         ("zip://a.data::ftp://user:se@cret@host/a.zip", "zip://a.data::ftp://host/a.zip"),
+        ("sftp://me@corp.com:se cret@host:22/a@b", "sftp://host:22/a@b"),
+        ("s3://key:se/cret@bucket/a.data", "s3://bucket/a.data"),
+        ("HTTPS://host:80/a b@c?token=secret", "HTTPS://host:80/a b@c"),
         ("abfs://container@account/a?.data", "abfs://container@account/a?.data"),
     ],
 )
 def test_a_name_has_no_password_or_token(url, name):
-    assert without_secrets(url) == name
+    assert _urls.public(url) == name
+    assert "cret" not in _urls.describe(OSError(f"{url}, or {url.replace(' ', '%20')}"), url)
 
 
 def test_urls_name_recordings(command, sample, fleet, tmp_path):
@@ -238,6 +255,7 @@ def test_gaps_name_their_recording_and_nothing_is_no_result(fleet, tmp_path):
     )
     with pytest.raises(unspool.GapError, match=r"00\.data"):
         unspool.dask.read(fleet[:1], "events", strict=True).compute()
+    assert all("all gaps" in str(it.message) for it in caught if it.category is unspool.SkippedWarning)
     assert not (tmp_path / "a.svg").exists()
 
 
@@ -312,3 +330,17 @@ def test_parts_of_the_calls_of_the_corpus_are_the_whole(case):
         whole = pa.table(unspool.open(path, **options).table("calls"))
         parts = unspool.dask.read(path, "calls", part_bytes=path.stat().st_size // 7, **options)
         assert rows(parts.drop(columns="recording")) == whole.to_pylist() != []
+
+
+@pytest.mark.corpus
+def test_calls_that_only_wait_in_the_selected_time_are_no_empty_recording():
+    path = Path(os.environ["UNSPOOL_CORPUS"]) / "system/sys-go/perf.data"
+    options = {"symfs": path.parent.parent / "symfs"}
+    with warnings.catch_warnings(action="ignore"):
+        events = pa.table(unspool.open(path, **options).table("calls", ["kind", "time", "duration"])).to_pylist()
+        waits = sorted((row for row in events if row["kind"] == "untraced"), key=lambda row: row["duration"])
+        for wait in waits[-8:]:
+            options["time"] = (wait["time"] + wait["duration"] // 2, wait["time"] + wait["duration"] // 2 + 1)
+            whole = unspool.open(path, **options).table("calls").read()
+            warnings.simplefilter("error", unspool.SkippedWarning)
+            assert len(unspool.dask.read(path, "calls", part_bytes="150kB", **options).compute()) == len(whole) > 0

@@ -98,6 +98,10 @@ class Parts:
     """A query of a recording, with what its parts share. Several threads can read them at once."""
 
     def __new__(cls, recording: Recording, query: Query, options: list[str], report: _Report) -> Parts: ...
+    @property
+    def is_current(self) -> bool:
+        """Whether it can be read, since none of its files has been written over."""
+
     def read(self, part: _Part, report: _Report) -> tuple[Batches, str | None]:
         """The rows of a part. The first also says why nothing could be decoded in any, if that is so."""
 

@@ -117,7 +117,7 @@ def absolute(path: Path) -> str:
 def output_path(path: Path) -> str:
     """The absolute path of a file to write."""
     if (name := os.fsdecode(path)) == "-" or "://" in name:
-        raise UsageError(f"{name} is no path of a local file; give one")
+        raise UsageError("the output is no path of a local file; give one")
     return absolute(name)
 
 

@@ -1,6 +1,5 @@
 //! How each column of a table is made from its rows.
 
-use std::cell::OnceCell;
 use std::sync::Arc;
 
 use arrow_array::types::{Float64Type, UInt32Type, UInt64Type};
@@ -71,11 +70,10 @@ impl<R, C> Columns<R, C> {
         let Some(Column { heading, source: Source::Rows(make) }) = self.0.pop() else {
             unreachable!("it follows a column of rows")
         };
-        let (data_type, nulls) = (heading.field.data_type().clone(), OnceCell::new());
+        let data_type = heading.field.data_type().clone();
         let make = move |rows: &[R], shared: &C, names: &mut Names| match is_known(shared) {
             true => make(rows, shared, names),
-            // No batch is longer than the first.
-            false => nulls.get_or_init(|| new_null_array(&data_type, rows.len())).slice(0, rows.len()),
+            false => new_null_array(&data_type, rows.len()),
         };
         self.0.push(Column { heading, source: Source::Rows(Box::new(make)) });
         self

@@ -11,7 +11,8 @@ import weakref
 import distributed
 import fsspec
 
-from unspool.dask._fleet import Member, without_secrets
+from unspool.dask import _urls
+from unspool.dask._fleet import Member
 from unspool.errors import FileError
 
 # Some filesystems, such as an archive's, read all their files through one position.
@@ -34,7 +35,7 @@ class Copy:
         # Each filesystem has exceptions of its own.
         except Exception as error:
             remove()
-            raise FileError(f"cannot download it: {type(error).__name__}: {without_secrets(str(error))}") from None
+            raise FileError(f"cannot download it: {_urls.describe(error, member.path)}") from None
 
 
 def _scratch() -> str | None:

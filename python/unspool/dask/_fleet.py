@@ -1,9 +1,10 @@
 """The recordings of a fleet."""
 
+import contextlib
 import glob
 import math
 import os
-import re
+import pathlib
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -16,6 +17,7 @@ from dask.utils import parse_bytes
 from fsspec.implementations.local import LocalFileSystem
 
 from unspool import _native
+from unspool.dask import _urls
 from unspool.errors import FileError, MissingFileError, UsageError
 from unspool.options import Path, absolute, fixed, with_time_text, words
 from unspool.recording import SEARCHED
@@ -33,6 +35,15 @@ class Member:
     # Tells this listing of it from others, between which it may have changed.
     listing: str
 
+    def version(self) -> tuple[object, ...]:
+        """Changes when a file of a local recording does."""
+        with contextlib.suppress(OSError):
+            if self.filesystem is None:
+                path = pathlib.Path(self.path)
+                files = sorted(path.iterdir()) if path.is_dir() else [path]
+                return tuple((it.st_ino, it.st_size, it.st_mtime_ns) for it in map(os.stat, files))
+        return ()
+
     def parts(self, part_bytes: int) -> list[tuple[int, int]]:
         """The index of each of its parts, with their number."""
         count = max(1, math.ceil(self.size / part_bytes))
@@ -48,17 +59,11 @@ def find(paths: Path | Iterable[Path], storage_options: Mapping[str, Any] | None
     for pattern in map(os.fsdecode, patterns):
         found = _at_url(pattern, storage_options or {}, listing) if "://" in pattern else _here(pattern, listing)
         if not found:
-            raise MissingFileError(f"no recording matches {without_secrets(pattern)}")
+            raise MissingFileError(f"no recording matches {_urls.public(pattern)}")
         members += found
     if all(member.filesystem is None and not os.path.exists(member.path) for member in members):
         raise MissingFileError(f"there is no {members[0].name}" + ", nor any of the others" * (len(members) > 1))
     return _with_distinct_names(members)
-
-
-def without_secrets(text: str) -> str:
-    """Names are shown and stored, and a URL can hold a password or a token."""
-    text = re.sub(r"(?<=://)[^/@\s]*:[^/\s]*@|(?<=https://)[^/\s]*@|(?<=http://)[^/\s]*@", "", text)
-    return re.sub(r"(https?://[^?\s]*)\?[^\s'\"]*", r"\1", text)
 
 
 def size_of_part(given: int | str) -> int:
@@ -98,11 +103,11 @@ def _at_url(url: str, storage_options: Mapping[str, Any], listing: str) -> list[
         paths = sorted(filesystem.glob(pattern)) if is_glob else [pattern]
     # Each filesystem has exceptions of its own.
     except Exception as error:
-        raise FileError(without_secrets(f"cannot list {url} ({type(error).__name__}: {error})")) from None
+        raise FileError(f"cannot list {_urls.public(url)} ({_urls.describe(error, url)})") from None
     remote = None if isinstance(filesystem, LocalFileSystem) else filesystem
     # In zip://a.data::runs.zip, the archive is part of the name.
     outer = "".join(url.partition("::")[1:]) if "://" in url.partition("::")[0] else ""
-    names = (without_secrets(filesystem.unstrip_protocol(path) + outer) for path in paths)
+    names = (_urls.public(filesystem.unstrip_protocol(path) + outer) for path in paths)
     return [
         Member(name, path, _size(filesystem, path), remote, listing) for name, path in zip(names, paths, strict=True)
     ]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Unpack, cast
 
 import dask.dataframe as dd
@@ -89,7 +88,25 @@ class _Opened:
             self.parts = _native.Parts(recording._native, wanted, recording._selecting({}), recording._report)
 
 
-_OPENED = Recent[_Opened]()
+_OPENED = Recent[_Opened | InputError]()
+
+
+def _open(partition: _Partition, wanted: _native.Query) -> _Opened:
+    if partition.part[1] == 1:
+        return _Opened(partition, wanted)
+
+    def make() -> _Opened | InputError:
+        try:
+            return _Opened(partition, wanted)
+        # Downloading it again for each part would not mend it.
+        except InputError as error:
+            return InputError(*error.args)
+
+    key = (partition.member, partition.member.version(), *wanted.columns)
+    opened = _OPENED.get(key, make, lambda it: isinstance(it, InputError) or it.parts.is_current)
+    if isinstance(opened, InputError):
+        raise InputError(*opened.args)
+    return opened
 
 
 class _WorkerReporter(Reporter):
@@ -103,21 +120,18 @@ def _decode(partition: _Partition, columns: Sequence[str] | None = None) -> pd.D
     member, part, strict = partition.member, partition.part, partition.options.get("strict", False)
     columns = partition.columns if columns is None else list(columns)
     wanted = _query(partition.table, columns, False, partition.inlined)
-    make = partial(_Opened, partition, wanted)
     (index, count), subject = part, "it"
     messages: list[tuple[str, str]] = []
     try:
-        opened = make() if count == 1 else _OPENED.get((member, *wanted.columns), make)
+        opened = _open(partition, wanted)
         # The first part tells of what holds for all.
         messages += opened.messages if index == 0 else []
         with _skips.without_path(member, opened.copy):
             batches, why_nothing = opened.parts.read(part, lambda *message: messages.append(message))
         rows, problem = pa.table(Rows(batches)), None if why_nothing is None else _skips.of_nothing(why_nothing)
-    except InputError as error:
-        rows, problem = pa.schema(wanted).empty_table(), error if index == 0 or strict else None
     except Error as error:
-        # Other workers may fare better.
-        subject = "it" if count == 1 else f"part {index + 1} of {count}"
+        # Other workers may fare better, unless it is damaged. Python shows warnings with the same text once.
+        subject = "it" if count == 1 or isinstance(error, InputError) else f"part {index + 1} of {count}"
         rows, problem = pa.schema(wanted).empty_table(), error
 
     report = _WorkerReporter(strict)

@@ -1,4 +1,4 @@
-"""What the tasks of one process share, such as a download."""
+"""What the tasks of one process share, such as an opened recording."""
 
 import threading
 import weakref
@@ -24,14 +24,14 @@ class Recent(Generic[_T]):
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._slots: weakref.WeakValueDictionary[Hashable, _Slot[_T]] = weakref.WeakValueDictionary()
-        self._kept: deque[_Slot[_T]] = deque(maxlen=2)
+        self._kept: deque[_Slot[_T]] = deque(maxlen=4)
         self._timer: threading.Timer | None = None
 
-    def get(self, key: Hashable, make: Callable[[], _T]) -> _T:
+    def get(self, key: Hashable, make: Callable[[], _T], is_current: Callable[[_T], bool]) -> _T:
         with self._lock:
             slot = self._slots.setdefault(key, _Slot())
         with slot.lock:
-            if slot.value is None:
+            if slot.value is None or not is_current(slot.value):
                 slot.value = make()
             self._keep(slot)
             return slot.value

@@ -39,16 +39,12 @@ impl<'a> Index<'a> {
     /// Those that hold a needed stay, in the order of the first such, and then those that only have gaps or events to
     /// add to the summary.
     pub(super) fn needed_jobs(&self) -> Vec<usize> {
-        let key = |job: &unspool_recording::Job<'_>| {
-            (job.stream().index(), job.fragment().index, job.offsets().start)
-        };
         let with_stays = self
             .order
             .iter()
             .filter(|&&stay| self.is_needed(stay))
             .map(|&stay| self.stays[stay].job as usize);
-        let selected = self.recording.jobs(self.recording.selection());
-        let selected = selected.iter().filter_map(|job| self.jobs.binary_search_by_key(&key(job), key).ok());
+        let selected = (0..self.jobs.len()).filter(|&job| self.recording.is_job_selected(&self.jobs[job]));
         let mut is_listed = vec![false; self.jobs.len()];
         with_stays.chain(selected).filter(|&job| !std::mem::replace(&mut is_listed[job], true)).collect()
     }

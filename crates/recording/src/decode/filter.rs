@@ -22,6 +22,8 @@ pub(super) struct Filter<'a, S> {
     fragment: &'a Fragment,
     /// The offset in the stream from which the decoder counts.
     base: u64,
+    /// The time that the job's instructions have before its first timestamp.
+    start_time: Option<u64>,
     position: &'a mut ThreadAndTime,
     summary: &'a mut PartialSummary,
     sink: &'a mut S,
@@ -48,6 +50,7 @@ impl<'a, S: Sink> Filter<'a, S> {
             stream: job.stream,
             fragment: job.fragment,
             base: job.fragment.offsets().start,
+            start_time: job.time.filter(|_| !job.stream.trace_protocol().instruction_sets().is_empty()),
             position,
             summary,
             sink,
@@ -71,7 +74,9 @@ impl<'a, S: Sink> Filter<'a, S> {
 
     #[inline]
     fn convert(&self, time: Time) -> Time {
-        Time::new(time.ticks.map(|ticks| self.stream.time_at(ticks)), time.cycles)
+        // Cycle counts can come before the first timestamp.
+        let unchanged = || self.start_time.filter(|&start| self.position.time.ticks == Some(start));
+        Time::new(time.ticks.map(|ticks| self.stream.time_at(ticks)).or_else(unchanged), time.cycles)
     }
 
     /// Whether no edge of the selected time lies between now and a later time.
@@ -191,11 +196,11 @@ impl<S: Sink> Sink for Filter<'_, S> {
             if !self.is_on_same_side(last) {
                 return paths.deliver(self);
             }
-            self.position.time = last;
             if !self.sink_wants_time {
                 paths.stamps = &mut [];
             }
             paths.stamps.iter_mut().for_each(|stamp| stamp.time = self.convert(stamp.time));
+            self.position.time = last;
         }
         self.summary.has_flow |= self.selected;
         self.sink.paths(paths);

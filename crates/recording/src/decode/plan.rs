@@ -131,6 +131,11 @@ impl Recording {
         self.admits_stream(self.selection(), stream)
     }
 
+    /// Whether the selection may admit any of a job, which can be of another selection.
+    pub fn is_job_selected(&self, job: &Job<'_>) -> bool {
+        self.is_selected(job.stream) && self.may_match(self.selection(), job)
+    }
+
     fn admits_stream(&self, selection: &Selection, stream: &Stream) -> bool {
         let admits_owner = |tid| {
             let thread = self.timeline().thread(tid, 0).map(|thread| thread.id);

@@ -2,8 +2,10 @@
 
 use unspool_coresight::etm4::TraceBuilder;
 use unspool_coresight::frames::{Formatter, Framing};
-use unspool_coresight::{Config, Protocol};
+use unspool_coresight::{Config, Protocol, Register};
+use unspool_input::Stream;
 use unspool_recording::{CodeFile, Options, Recording};
+use unspool_symbols::Binary;
 use unspool_testkit::Tree;
 use unspool_testkit::perf::{PerfFile, Setup, Trace, Unit, aux_flags};
 
@@ -110,6 +112,24 @@ fn a_firmware_dump_needs_only_its_code_and_its_core() {
         assert_eq!(recording.streams()[0].protocol(), unspool_input::Protocol::CoreSight(Protocol::Etm4));
         assert_eq!(addresses(&recording), [0x100, 0x102].repeat(100), "{framing:?}");
     }
+}
+
+#[test]
+fn cycle_counts_before_the_first_timestamp_leave_the_time_as_it_is() {
+    let mut config = Config::new(Protocol::Etm3);
+    config.set(Register::ETMCR, 0x1000_1000).set(Register::ETMIDR, 0x410c_f250);
+    config.set(Register::ETMCCER, 0x3440_08f2);
+    // A-sync, I-sync at 0x1000, four atoms with their cycles, the timestamp 572, and four more.
+    let trace = [0, 0, 0, 0, 0, 0x80, 0x08, 0x20, 0, 0x10, 0, 0, 0x90, 0x42, 0xbc, 0x04, 0x90];
+    let mut stream = Stream::new("etm", config);
+    stream.push(trace.to_vec());
+    let nops =
+        Binary::with_functions("nops".as_ref(), [0, 0xf0, 0x20, 0xe3].repeat(9).into(), [("f", 0..36)]);
+    let mut options = Options::default();
+    options.selection.time = Some(572..573);
+    let recording = Recording::builder(&options).stream(stream).code(nops, 0x1000).build().unwrap();
+    assert_eq!(addresses(&recording), Vec::from_iter((0x1000..0x1020).step_by(4)));
+    assert!(recording.entries().all(|entry| entry.time == Some(572)));
 }
 
 #[test]

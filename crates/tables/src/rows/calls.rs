@@ -191,6 +191,14 @@ pub(crate) fn make<E>(
     )?;
     // A call can be open in a selection in which no instruction runs.
     summary.has_flow |= has_calls;
+    // The first part's summary is of all.
+    if part.is_first() && !part.is_last() && !summary.has_flow {
+        let stop_at_call = |event: &CallEvent<'_>| match event.kind {
+            CallEventKind::Leave(..) => Err(()),
+            _ => Ok(()),
+        };
+        summary.has_flow = calls.for_each(stop_at_call).is_err();
+    }
     maker.batcher.flush(&maker.shared, consume).map(|()| summary)
 }
 
@@ -204,7 +212,7 @@ struct Maker<'a> {
     /// By call site, once it has been looked up.
     sites: Vec<Option<PlaceId>>,
     classes: HashMap<Class, u32>,
-    /// Those of calls, by entrance and ending.
+    /// Those of calls, by entrance and ending. Each has fewer than 16 kinds.
     call_classes: [[Option<u32>; 16]; 16],
     labels: HashMap<Labelled, u32>,
     last_label: Option<(Labelled, u32)>,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow_select::take::take;
 use unspool_base::ErrorKind;
 use unspool_input::Stream;
-use unspool_recording::{Options, Part, Recording};
+use unspool_recording::{Options, Part, Recording, Selection};
 use unspool_symbols::Binary;
 use unspool_tables::arrow_array::cast::AsArray;
 use unspool_tables::arrow_array::types::UInt64Type;
@@ -122,7 +122,8 @@ fn each_row_is_in_one_part() {
             let later = Vec::from_iter((count / 2..count).map(part));
             let earlier = Vec::from_iter((0..count / 2).rev().map(part));
             let parts = Vec::from_iter(earlier.into_iter().rev().chain(later));
-            let (mut joined, mut whole) = (parts.concat(), rows_of(&shared, Part::WHOLE));
+            let (mut joined, mut whole) =
+                (parts.concat(), rows_of(&Query::new(table).parts(&recording), Part::WHOLE));
             if streams > 1 && table != Table::Calls {
                 joined.sort();
                 whole.sort();
@@ -135,6 +136,18 @@ fn each_row_is_in_one_part() {
             );
         }
     }
+}
+
+#[test]
+fn the_summary_of_calls_counts_only_the_selected_trace() {
+    let run = Scenario { sync_every: 40, instructions: 4000, timing: true, ..Scenario::random(3) }.run();
+    let mut recording = recording(&run, 1, 1);
+    let mut selection = Selection::default();
+    selection.time = recording.sync_times().map(|times| times.start().midpoint(*times.end())..*times.end());
+    recording.select(selection);
+    let [calls, branches] = [Table::Calls, Table::Branches]
+        .map(|table| write_csv(&Query::new(table), &recording, &mut Vec::new()).unwrap().trace_bytes);
+    assert!(calls == branches && (1..run.trace.len() as u64).contains(&calls), "{calls} {branches}");
 }
 
 #[test]

@@ -61,7 +61,8 @@ impl<A: Renumber> JobsDraft<A> {
             return Default::default();
         };
         let mut summary = Summary::default();
-        summaries.iter_mut().for_each(|job| summary.merge(std::mem::take(&mut job.summary)));
+        let selected = summaries.iter_mut().zip(jobs).filter(|(_, job)| recording.is_job_selected(job));
+        selected.for_each(|(job, _)| summary.merge(std::mem::take(&mut job.summary)));
         let keys = jobs.iter().map(key).collect();
         (JobsDraft { keys, summaries, sketches, has_flow: summary.has_flow }, observers, summary)
     }
@@ -84,7 +85,7 @@ impl<A: Renumber> JobsDraft<A> {
         let stays = self.summaries.iter().flat_map(|job| &job.stays);
         let size: usize = stays.map(|stay| stay.barriers.len() + stay.opened.len()).sum();
         let is_whole = jobs_of(recording, &whole_processes(recording)).iter().map(key).eq(self.keys);
-        self.summaries.first_mut()?.summary.has_flow = self.has_flow;
+        self.summaries.iter_mut().for_each(|job| job.summary.has_flow = self.has_flow);
         let sketched = Sketched { observers, sketches: self.sketches };
         (is_whole && size <= MAX_SIZE).then_some(FirstPass::Done(self.summaries, sketched))
     }

@@ -117,7 +117,9 @@ impl Index<'_> {
         self.owners.clear();
         for (number, (job, summary)) in (0..).zip(self.jobs.iter().zip(jobs)) {
             self.first_stays.push(summaries.len());
-            self.summary.merge(summary.summary);
+            if self.recording.is_job_selected(job) {
+                self.summary.merge(summary.summary);
+            }
             let stream = job.stream();
             for stay in summary.stays {
                 let thread = stay.thread;
