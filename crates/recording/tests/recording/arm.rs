@@ -120,9 +120,10 @@ fn cycle_counts_before_the_first_timestamp_leave_the_time_as_it_is() {
     config.set(Register::ETMCR, 0x1000_1000).set(Register::ETMIDR, 0x410c_f250);
     config.set(Register::ETMCCER, 0x3440_08f2);
     // A-sync, I-sync at 0x1000, four atoms with their cycles, the timestamp 572, and four more.
-    let trace = [0, 0, 0, 0, 0, 0x80, 0x08, 0x20, 0, 0x10, 0, 0, 0x90, 0x42, 0xbc, 0x04, 0x90];
+    let timestamp = [0x42, 0xbc, 0x84, 0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 0];
+    let trace = [&[0, 0, 0, 0, 0, 0x80, 0x08, 0x20, 0, 0x10, 0, 0, 0x90][..], &timestamp, &[0x90]].concat();
     let mut stream = Stream::new("etm", config);
-    stream.push(trace.to_vec());
+    stream.push(trace);
     let nops =
         Binary::with_functions("nops".as_ref(), [0, 0xf0, 0x20, 0xe3].repeat(9).into(), [("f", 0..36)]);
     let mut options = Options::default();
