@@ -208,6 +208,16 @@ def test_a_name_has_no_password_or_token(url, name):
     assert "cret" not in _urls.describe(OSError(f"{url}, or {url.replace(' ', '%20')}"), url)
 
 
+def test_small_recordings_that_share_a_task_keep_their_own_fates(command, sample, tmp_path):
+    (tmp_path / "junk.data").write_bytes(b"x" * 100)
+    paths = [sample.path] * 70 + [tmp_path / "junk.data"] + [sample.path] * 30
+    with pytest.warns(unspool.SkippedWarning, match="junk.data"):
+        merged = unspool.dask.merge(paths, tmp_path / "a.folded", **sample.options)
+    assert (len(merged.added), list(merged.skipped)) == (100, [str(paths[70])])
+    wanted = command.run("export", *[sample.path] * 100, *sample.flags(), "--format=folded", "-o-")
+    assert (tmp_path / "a.folded").read_bytes() == wanted
+
+
 def test_urls_name_recordings(command, sample, fleet, tmp_path):
     with zipfile.ZipFile(tmp_path / "runs.zip", "w") as archive:
         archive.write(sample.path, "runs/a.data")

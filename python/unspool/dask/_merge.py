@@ -3,7 +3,8 @@
 Each task depends on its inputs alone and changes nothing, so Dask can run it again without counting anything twice.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
@@ -23,6 +24,9 @@ from unspool.tables import Profile
 PART_BYTES = 64 << 20
 # How many sums one task adds up.
 FAN_IN = 16
+# A task costs a few milliseconds, so small recordings share one up to this size, unless that leaves too few.
+BUNCH_BYTES = 2 << 20
+LEAST_TASKS = 32
 
 _T = TypeVar("_T")
 
@@ -171,18 +175,39 @@ class _Work:
 def _graph(goal: _Goal, members: list[_fleet.Member], part_bytes: int | None) -> Delayed:
     total = sum(member.size for member in members)
     sums = []
-    for number, member in enumerate(members):
+    for bunch in _bunches(members, min(BUNCH_BYTES, total // LEAST_TASKS, part_bytes or total)):
+        works = [
+            _Work(goal, member, number, _fleet.with_jobs(goal.options, member.size, total)) for number, member in bunch
+        ]
+        member = works[0].member
         # Each worker would download all of it.
         parts = [(0, 1)] if part_bytes is None or member.filesystem is not None else member.parts(part_bytes)
-        whole = _Work(goal, member, number, _fleet.with_jobs(goal.options, member.size, total))
         if len(parts) == 1:
-            sums.append(_task("decode", whole.whole))
+            sums.append(_task("decode", partial(_decode, works)))
         else:
-            share = replace(whole, options=_fleet.with_jobs(goal.options, member.size / len(parts), total))
-            sums.append(_task("join", whole.join, *(_task("decode", partial(share.part, part)) for part in parts)))
+            share = replace(works[0], options=_fleet.with_jobs(goal.options, member.size / len(parts), total))
+            sums.append(_task("join", works[0].join, *(_task("decode", partial(share.part, part)) for part in parts)))
     while len(sums) > 1:
         sums = [_task("add", _add, *sums[start : start + FAN_IN]) for start in range(0, len(sums), FAN_IN)]
     return sums[0]
+
+
+def _bunches(members: list[_fleet.Member], most_bytes: int) -> Iterator[list[tuple[int, _fleet.Member]]]:
+    """Recordings in a row, with their numbers. One that is large, or must be downloaded, is alone."""
+    bunch: list[tuple[int, _fleet.Member]] = []
+    size = 0.0
+    for number, member in enumerate(members):
+        own = member.size if member.filesystem is None and member.size > 0 else math.inf
+        if bunch and size + own > most_bytes:
+            yield bunch
+            bunch, size = [], 0
+        bunch.append((number, member))
+        size += own
+    yield bunch
+
+
+def _decode(works: list[_Work]) -> _Sum:
+    return works[0].whole() if len(works) == 1 else _add(*(work.whole() for work in works))
 
 
 def _task(label: str, function: Any, *inputs: Delayed) -> Delayed:

@@ -42,7 +42,7 @@ pub(crate) use steps::CallInstruction;
 pub(crate) use track::{Mark, Observer, Resumed, Span, Track};
 pub use weight::{Moment, Weight};
 
-/// What stacks are to hold besides functions and instruction counts. Each costs time.
+/// What stacks are to hold besides functions and instruction counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
@@ -53,6 +53,9 @@ pub struct StackOptions {
     pub time: bool,
     /// The instruction of each call, for [`Call::site`](crate::Call::site).
     pub call_sites: bool,
+    /// In a [`CallTree`](crate::CallTree), threads of one name share their stacks, and have no ids. That saves room for
+    /// many threads or recordings.
+    pub threads_by_name: bool,
 }
 
 /// Whether it is Arm trace with no sideband, so that only flow can tell what switches stacks.

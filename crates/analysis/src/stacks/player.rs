@@ -135,7 +135,8 @@ impl<'a> Player<'a> {
             Action::Begin(_) | Action::BeginNext => {
                 let stay = &self.index.stays[stay];
                 self.track.resumed.job = stay.job as usize;
-                self.track.thread = self.index.owners[stay.owner as usize].thread;
+                let owner = &self.index.owners[stay.owner as usize];
+                (self.track.thread, self.track.namesake) = (owner.thread, owner.namesake);
                 self.track.owner = stay.owner as usize;
                 self.edits = &self.index.tables.edits[stay.edits as usize..];
                 self.starts = 0;

@@ -82,6 +82,8 @@ pub(crate) struct Track<'a> {
     pub(crate) task: Option<usize>,
     /// Numbers the threads alone. A stream stands in for a thread that is unknown, and tells the idle threads apart.
     pub(crate) owner: usize,
+    /// The first of those that has its name.
+    pub(crate) namesake: usize,
     pub(crate) thread: Option<Thread>,
     pub(crate) now: Moment,
     /// Outermost first.
@@ -103,6 +105,7 @@ impl<'a> Track<'a> {
             number: 0,
             task: None,
             owner: 0,
+            namesake: 0,
             thread: None,
             now: Moment::default(),
             frames: Vec::new(),

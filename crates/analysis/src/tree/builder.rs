@@ -3,11 +3,13 @@
 use super::legs::{LegBuilder, LegStacks};
 use super::trie::{Cursor, Trie};
 use crate::functions::{Catalog, FunctionId};
-use crate::stacks::{Ending, Frame, LegObserver, Moment, Observer, Origin, Span, Track, Untraced, Weight};
+use crate::stacks::{
+    Ending, Frame, LegObserver, Moment, Observer, Origin, Span, StackOptions, Track, Untraced, Weight,
+};
 
 pub(super) struct Builder<'a> {
     catalog: &'a Catalog,
-    wants_time: bool,
+    options: StackOptions,
     pub(super) trie: Trie,
     /// The node of the track's thread.
     thread: u32,
@@ -22,10 +24,10 @@ pub(super) struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub(super) fn new(catalog: &'a Catalog, wants_time: bool, truncated: FunctionId) -> Builder<'a> {
+    pub(super) fn new(catalog: &'a Catalog, options: StackOptions, truncated: FunctionId) -> Builder<'a> {
         Builder {
             catalog,
-            wants_time,
+            options,
             trie: Trie::new(truncated),
             thread: Trie::ROOT,
             cursor: Cursor::at(Trie::ROOT),
@@ -65,7 +67,8 @@ impl<'a> Builder<'a> {
 
 impl Observer for Builder<'_> {
     fn open(&mut self, track: &Track<'_>) {
-        self.thread = self.trie.child(Trie::ROOT, track.owner as u32);
+        let owner = if self.options.threads_by_name { track.namesake } else { track.owner };
+        self.thread = self.trie.child(Trie::ROOT, owner as u32);
         self.cursor = Cursor::at(match track.origin {
             Origin::Start => self.thread,
             Origin::Gap => self.trie.child(self.thread, self.catalog.id("[gap]", "")),
@@ -92,7 +95,7 @@ impl Observer for Builder<'_> {
     }
 
     fn untraced(&mut self, track: &Track<'_>, span: &Span) {
-        if self.wants_time {
+        if self.options.time {
             self.charge(track.now);
             self.descend(self.marker(span.reason));
             self.ascend(Moment { time: span.selected.end, ..track.now });
@@ -118,7 +121,7 @@ impl LegObserver for Builder<'_> {
     }
 
     fn untraced_in_leg(&mut self, place: u32, reason: Untraced, time: u64) {
-        if self.wants_time {
+        if self.options.time {
             self.legs.add(place, self.marker(reason), Weight { time, ..Weight::default() });
         }
     }

@@ -4,6 +4,7 @@ mod builder;
 mod legs;
 #[cfg(feature = "sums")]
 mod saved;
+mod threads;
 mod trie;
 
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use unspool_recording::{Recording, Summary, TimeUnit};
 use self::builder::Builder;
 #[cfg(feature = "sums")]
 pub(crate) use self::saved::{SavedTree, TreeDraft};
+use self::threads::{Label, Threads};
 use self::trie::{MAX_DEPTH, MAX_NODES, Stored, Trie};
 use crate::functions::{Catalog, Function, Functions};
 use crate::stacks::{Excerpt, FirstPass, Index, SKETCH_BYTES, StackOptions, Weight};
@@ -45,8 +47,8 @@ pub struct CallTree {
     /// By function.
     names: Vec<Arc<str>>,
     timing: Timing,
-    threads: Vec<(Option<Thread>, Option<Arc<str>>)>,
-    /// The children of its root are the threads, by their place in `threads`.
+    threads: Threads,
+    /// The children of its root are the threads, by their numbers.
     trie: Trie,
 }
 
@@ -71,7 +73,7 @@ impl CallTree {
             functions: Functions::default(),
             names: Vec::new(),
             timing: Timing::default(),
-            threads: Vec::new(),
+            threads: Threads::default(),
             trie,
         }
     }
@@ -93,7 +95,7 @@ impl CallTree {
         first_pass: FirstPass<Builder<'a>>,
     ) -> Summary {
         let (options, truncated) = (self.options_for(recording), self.trie.truncated);
-        let new_builder = || Builder::new(catalog, options.time, truncated);
+        let new_builder = || Builder::new(catalog, options, truncated);
         let (index, builders, mut summary) =
             Index::observe(recording, catalog, options, first_pass, new_builder);
         let mut own = self.join(builders);
@@ -113,7 +115,7 @@ impl CallTree {
         let index = excerpt.index;
         let mut tree = CallTree::with_catalog(index.options, Arc::clone(&index.catalog));
         let truncated = tree.trie.truncated;
-        let new_builder = || Builder::new(&index.catalog, index.options.time, truncated);
+        let new_builder = || Builder::new(&index.catalog, index.options, truncated);
         let mut own = tree.join(excerpt.play(new_builder)?);
         if own.is_full {
             let mut builder = new_builder();
@@ -131,17 +133,19 @@ impl CallTree {
         self.names = crate::distinct_names(self.functions.as_slice());
         let mut tries = builders.into_iter().map(|builder| builder.trie).filter(|trie| trie.nodes.len() > 1);
         let mut own = tries.next().unwrap_or_else(|| Trie::new(self.trie.truncated));
-        tries.for_each(|trie| own.graft(&trie, 0, &self.functions));
+        tries.for_each(|trie| own.graft(&trie, |thread| thread, &self.functions));
         own
     }
 
     /// Adds the stacks of one recording, and gives the limits that were met.
     fn graft(&mut self, own: &Trie, index: &Index<'_>) -> Vec<Warning> {
-        self.trie.graft(own, self.threads.len() as u32, &self.functions);
-        self.threads.extend(index.owners.iter().map(|owner| (owner.thread, owner.name.clone())));
+        let (has_ids, had_room) = (!self.options.threads_by_name, !self.trie.is_full);
+        let labels = index.owners.iter().map(|owner| (owner.thread.filter(|_| has_ids), owner.name.clone()));
+        let numbers = self.threads.add(labels);
+        self.trie.graft(own, |thread| numbers[thread as usize], &self.functions);
         let limits = [
             (own.is_too_deep, format!("stacks are over {MAX_DEPTH} frames deep")),
-            (self.trie.is_full, format!("there are over {MAX_NODES} distinct stacks")),
+            (self.trie.is_full && had_room, format!("there are over {MAX_NODES} distinct stacks")),
         ];
         let warn = |(_, limit)| {
             let message =
@@ -160,7 +164,7 @@ impl CallTree {
     pub fn keep_calls_of(&mut self, functions: &[usize]) {
         let kept = self.trie.calls_of(&self.functions.flags(functions));
         self.trie = Trie::new(kept.truncated);
-        self.trie.graft(&kept, 0, &self.functions);
+        self.trie.graft(&kept, |thread| thread, &self.functions);
     }
 
     /// What [`Weight::time`] counts, unless time was not asked for or some recording has none.
@@ -220,7 +224,7 @@ impl<'a> Node<'a> {
         self.tree.timing.usable(self.stored().weight)
     }
 
-    /// The thread, if it is known.
+    /// The thread, if it is known and threads do not go [by name](StackOptions::threads_by_name).
     pub fn thread(&self) -> Option<Thread> {
         self.owner().0
     }
@@ -230,8 +234,8 @@ impl<'a> Node<'a> {
         self.owner().1.as_deref()
     }
 
-    fn owner(&self) -> &'a (Option<Thread>, Option<Arc<str>>) {
+    fn owner(&self) -> &'a Label {
         let outermost = std::iter::successors(Some(*self), Node::parent).last().unwrap_or(*self);
-        &self.tree.threads[self.tree.trie.nodes[outermost.stored().parent as usize].function as usize]
+        &self.tree.threads.labels[self.tree.trie.nodes[outermost.stored().parent as usize].function as usize]
     }
 }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use unspool_base::{Error, Warning, WarningKind};
-use unspool_flow::Thread;
 use unspool_recording::{Part, Recording, Summary};
 
 use super::CallTree;
 use super::builder::Builder;
 use super::legs::LegStacks;
+use super::threads::Threads;
 use super::trie::{MAX_NODES, Trie};
 use crate::functions::{FunctionId, SavedFunctions};
 use crate::stacks::{FirstPass, JobsDraft, SKETCH_BYTES, StackOptions, Weight};
@@ -21,7 +21,7 @@ pub(crate) struct SavedTree {
     pub(crate) options: StackOptions,
     timing: Timing,
     functions: SavedFunctions,
-    threads: Vec<(Option<Thread>, Option<Arc<str>>)>,
+    threads: Threads,
     #[serde(with = "as_nodes")]
     trie: Trie,
 }
@@ -35,20 +35,15 @@ impl SavedTree {
     pub(crate) fn is_whole(&self) -> bool {
         self.functions.has(self.trie.truncated)
             && self.trie.nodes[1..].iter().all(|node| match node.parent {
-                Trie::ROOT => (node.function as usize) < self.threads.len(),
+                Trie::ROOT => (node.function as usize) < self.threads.labels.len(),
                 _ => self.functions.has(node.function),
             })
     }
 
     pub(crate) fn merge(&mut self, other: SavedTree) {
         self.timing.merge(other.timing);
-        append(
-            &mut self.trie,
-            &other.trie,
-            self.threads.len() as u32,
-            &self.functions.merge(other.functions),
-        );
-        self.threads.extend(other.threads);
+        let threads = self.threads.add(other.threads.labels);
+        append(&mut self.trie, &other.trie, &threads, &self.functions.merge(other.functions));
     }
 
     pub(crate) fn warnings(&self) -> Vec<Warning> {
@@ -59,8 +54,9 @@ impl SavedTree {
     }
 
     pub(crate) fn restore(self, reopen: Reopen<'_>) -> Result<CallTree, Error> {
-        let mut tree = CallTree { timing: self.timing, threads: self.threads, ..CallTree::new(self.options) };
-        append(&mut tree.trie, &self.trie, 0, &self.functions.restore(&tree.catalog, reopen)?);
+        let mut tree = CallTree { timing: self.timing, ..CallTree::new(self.options) };
+        let threads = tree.threads.add(self.threads.labels);
+        append(&mut tree.trie, &self.trie, &threads, &self.functions.restore(&tree.catalog, reopen)?);
         tree.functions.update(&tree.catalog);
         tree.names = crate::distinct_names(tree.functions.as_slice());
         Ok(tree)
@@ -78,7 +74,7 @@ impl TreeDraft {
     pub(crate) fn new(recording: &Recording, options: StackOptions, part: Part) -> (TreeDraft, Summary) {
         let tree = CallTree::new(options);
         let options = tree.options_for(recording);
-        let new_builder = || Builder::new(&tree.catalog, options.time, tree.trie.truncated);
+        let new_builder = || Builder::new(&tree.catalog, options, tree.trie.truncated);
         let (jobs, _, summary) = JobsDraft::new(recording, &tree.catalog, options, part, new_builder);
         (
             TreeDraft { functions: SavedFunctions::of(&tree.catalog, &Origins::of(recording, 0)), jobs },
@@ -104,8 +100,8 @@ impl TreeDraft {
     }
 }
 
-/// Adds the stacks of `other` in the order that they have. Its functions have these `ids` here.
-fn append(trie: &mut Trie, other: &Trie, first_thread: u32, ids: &[FunctionId]) {
+/// Adds the stacks of `other` in the order that they have. Its threads and its functions have these numbers here.
+fn append(trie: &mut Trie, other: &Trie, threads: &[u32], ids: &[FunctionId]) {
     trie.is_full |= other.is_full;
     trie.is_too_deep |= other.is_too_deep;
     // For each node of the other, its place here and that of its thread.
@@ -113,7 +109,7 @@ fn append(trie: &mut Trie, other: &Trie, first_thread: u32, ids: &[FunctionId]) 
     for node in &other.nodes[1..] {
         let (place, thread) = match places[node.parent as usize] {
             _ if node.parent == Trie::ROOT => {
-                let thread = trie.child(Trie::ROOT, first_thread + node.function);
+                let thread = trie.child(Trie::ROOT, threads[node.function as usize]);
                 (thread, thread)
             }
             (parent, thread) => (trie.bounded_child(parent, ids[node.function as usize], thread), thread),

@@ -132,8 +132,8 @@ impl Trie {
         kept
     }
 
-    /// Adds the stacks of `other`, in an order that depends on them alone, with its threads numbered from `first_thread`.
-    pub(super) fn graft(&mut self, other: &Trie, first_thread: u32, functions: &Functions) {
+    /// Adds the stacks of `other`, in an order that depends on them alone. `number` gives those of its threads here.
+    pub(super) fn graft(&mut self, other: &Trie, number: impl Fn(u32) -> u32, functions: &Functions) {
         self.is_full |= other.is_full;
         self.is_too_deep |= other.is_too_deep;
         let mut by_name: Vec<usize> = (0..functions.as_slice().len()).collect();
@@ -159,7 +159,7 @@ impl Trie {
                 let Stored { parent, function, weight, .. } = other.nodes[node as usize];
                 let (place, thread) = places[parent as usize];
                 places[node as usize] = if parent == Trie::ROOT {
-                    let thread = self.child(Trie::ROOT, first_thread + function);
+                    let thread = self.child(Trie::ROOT, number(function));
                     (thread, thread)
                 } else {
                     (self.bounded_child(place, function, thread), thread)

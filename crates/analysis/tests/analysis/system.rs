@@ -48,6 +48,36 @@ fn a_stack_follows_its_thread_to_another_cpu_and_back() {
 }
 
 #[test]
+fn threads_of_one_name_can_share_their_stacks_within_and_across_recordings() {
+    let with_threads = |first: u32| {
+        let mut file = PerfFile::new(Setup { cpus: 2, ..Setup::default() });
+        for cpu in 0..2 {
+            file.on(cpu).at(1).thread(first, first + cpu).comm("app").itrace_start();
+            file.at(600).trace(&first_sleep(100));
+        }
+        open(&file, &[])
+    };
+    let [early, late] = [7, 20].map(with_threads);
+    for (threads_by_name, stacks, wanted) in [
+        (false, 8, vec![(Some(7), 4), (Some(8), 4), (Some(20), 2), (Some(21), 2)]),
+        (true, 4, vec![(None, 12)]),
+    ] {
+        let mut options = StackOptions::default();
+        options.threads_by_name = threads_by_name;
+        let mut tree = CallTree::new(options);
+        [&early, &late, &early].iter().for_each(|scenario| _ = tree.add(&scenario.recording));
+        let mut instructions = BTreeMap::new();
+        for node in tree.nodes() {
+            assert_eq!(node.thread_name(), Some("app"));
+            *instructions.entry(node.thread().map(|it| it.tid)).or_default() += node.weight().instructions;
+        }
+        // Each of the two programs has its own `main` and `sleep`.
+        assert_eq!(tree.nodes().count(), stacks);
+        assert_eq!(Vec::from_iter(instructions), wanted);
+    }
+}
+
+#[test]
 fn a_thread_that_ran_between_two_snapshots_has_no_call_across_them() {
     for (runs_between, story) in [
         (true, "?main(sleep()#)#?main(?sleep()sleep())"),

@@ -79,6 +79,8 @@ pub(crate) struct Owner {
     pub(crate) thread: Option<Thread>,
     /// The thread's last name, or the stream's if there are several.
     pub(crate) name: Option<Arc<str>>,
+    /// The number of the first that has this name.
+    pub(crate) namesake: usize,
 }
 
 impl<'a> Index<'a> {

@@ -1,5 +1,7 @@
 //! Puts the stays of all jobs in order, and hands each to its thread.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 use unspool_base::printable;
 use unspool_flow::Thread;
@@ -109,7 +111,7 @@ impl Index<'_> {
 
     /// Finds the owner of each stay, and gives the summaries of all in one list.
     fn number_stays(&mut self, jobs: Vec<JobSummary>) -> Vec<StaySummary> {
-        let mut owners = HashMap::default();
+        let (mut owners, mut names) = (HashMap::default(), HashMap::default());
         let mut summaries = Vec::new();
         self.summary = Summary::default();
         self.stays.clear();
@@ -126,7 +128,9 @@ impl Index<'_> {
                 let is_of_stream = thread.is_none_or(|thread| thread.tid == 0);
                 let owner =
                     *owners.entry((thread, is_of_stream.then_some(stream.index()))).or_insert_with(|| {
-                        self.owners.push(new_owner(self.recording, thread, stream));
+                        let name = owner_name(self.recording, thread, stream);
+                        let namesake = *names.entry(name.clone()).or_insert(self.owners.len());
+                        self.owners.push(Owner { thread, name, namesake });
                         self.owners.len() as u32 - 1
                     });
                 let is_selected =
@@ -238,10 +242,10 @@ impl Index<'_> {
     }
 }
 
-fn new_owner(recording: &Recording, thread: Option<Thread>, stream: &Stream) -> Owner {
+fn owner_name(recording: &Recording, thread: Option<Thread>, stream: &Stream) -> Option<Arc<str>> {
     let name = match thread {
         Some(thread) => recording.timeline().thread(thread.tid, u64::MAX - 1).and_then(|known| known.name),
         None => (recording.streams().len() > 1).then(|| stream.name()),
     };
-    Owner { thread, name: name.map(|name| printable(name).into()) }
+    name.map(|name| printable(name).into())
 }

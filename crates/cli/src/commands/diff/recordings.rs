@@ -18,7 +18,9 @@ use crate::text::table;
 pub(super) fn run(args: &Args, sessions: &[Session; 2], destination: &mut Destination) -> Result<ExitCode> {
     if args.is_picture() {
         let wants_time = args.weight == Some(Measure::Time);
-        let mut trees = [(); 2].map(|()| CallTree::new(args.frames.options(wants_time)));
+        let mut options = args.frames.options(wants_time);
+        options.threads_by_name = true;
+        let mut trees = [(); 2].map(|()| CallTree::new(options));
         let status = decode(args, sessions, |side, recording| trees[side].add(recording))?;
         let diff = StackDiff::between(&trees[0], &trees[1]);
         if wants_time && diff.time_unit.is_none() {

@@ -110,7 +110,9 @@ impl Args {
 impl StackArgs {
     /// Those of the call tree that `format` is made from.
     pub(super) fn options(&self, format: Format) -> StackOptions {
-        self.frames.options(format == Format::Pprof || self.weight == Some(Measure::Time))
+        let mut options = self.frames.options(format == Format::Pprof || self.weight == Some(Measure::Time));
+        options.threads_by_name = matches!(format, Format::Folded | Format::Flamegraph);
+        options
     }
 
     /// Refuses options that `format` would ignore.
