@@ -10,7 +10,8 @@ def public(url: str) -> str:
 
 def describe(error: Exception, url: str) -> str:
     """An error of a filesystem can quote the URL, in another spelling too."""
-    return f"{type(error).__name__}: " + re.sub(r"\S*://\S*", "its URL", str(error).replace(url, "://"))
+    text = str(error).replace(url, "://") if "://" in url else str(error)
+    return f"{type(error).__name__}: " + re.sub(r"\S*://\S*", "its URL", text)
 
 
 def _public_link(link: str) -> str:
