@@ -4,6 +4,7 @@ Each task depends on its inputs alone and changes nothing, so Dask can run it ag
 """
 
 import math
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -211,7 +212,7 @@ def _decode(works: list[_Work]) -> _Sum:
 
 
 def _task(label: str, function: Any, *inputs: Delayed) -> Delayed:
-    task: Delayed = delayed(function, name=f"unspool-{label}", pure=False)(*inputs)
+    task: Delayed = delayed(function, pure=False)(*inputs, dask_key_name=f"unspool-{label}-{uuid.uuid4().hex}")
     return task
 
 

@@ -48,6 +48,17 @@ fn a_stack_follows_its_thread_to_another_cpu_and_back() {
 }
 
 #[test]
+fn a_trace_with_no_times_is_in_no_selected_time() {
+    let mut scenario =
+        Scenario::x86(SLEEPER, |trace| trace.sync(None).enable(0x100).tip(0x200).disable(None));
+    assert_eq!(scenario.profile().functions().len(), 2);
+    let mut selection = scenario.recording.selection().clone();
+    selection.time = Some(0..5);
+    scenario.recording.select(selection);
+    assert_eq!((scenario.profile().functions().len(), scenario.story().as_str()), (0, ""));
+}
+
+#[test]
 fn threads_of_one_name_can_share_their_stacks_within_and_across_recordings() {
     let with_threads = |first: u32| {
         let mut file = PerfFile::new(Setup { cpus: 2, ..Setup::default() });

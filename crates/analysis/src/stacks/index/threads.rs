@@ -122,7 +122,10 @@ impl Index<'_> {
             if self.recording.is_job_selected(job) {
                 self.summary.merge(summary.summary);
             }
-            let stream = job.stream();
+            let (stream, selection) = (job.stream(), self.recording.selection());
+            // With no time, its steps have the stamp 0, which a selected time can hold.
+            let is_selected = self.recording.is_selected(stream)
+                && (selection.time.is_none() || summary.first_time.is_some());
             for stay in summary.stays {
                 let thread = stay.thread;
                 let is_of_stream = thread.is_none_or(|thread| thread.tid == 0);
@@ -133,14 +136,12 @@ impl Index<'_> {
                         self.owners.push(Owner { thread, name, namesake });
                         self.owners.len() as u32 - 1
                     });
-                let is_selected =
-                    self.recording.is_selected(stream) && self.recording.selection().admits_thread(thread);
                 self.stays.push(Stay {
                     job: number,
                     owner,
                     checkpoint: 0,
                     edits: 0,
-                    is_selected,
+                    is_selected: is_selected && selection.admits_thread(thread),
                     begin: stay.begin.time,
                     times: 0..0,
                     instructions: stay.begin.instructions..stay.end.instructions,
