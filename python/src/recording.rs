@@ -87,13 +87,13 @@ impl Recording {
         pid: Option<u32>,
         time: Option<u64>,
     ) -> PyResult<Option<Place>> {
-        let selected = self.select(&[])?;
-        Ok(py.detach(|| {
-            let location = selected.recording().locate_in(pid, time, address)?;
+        let find = |recording: &unspool::Recording| {
+            let location = recording.locate_in(pid, time, address)?;
             let (symbol, symbol_offset) = location.symbol().map(|it| (it.name.to_owned(), it.offset)).unzip();
             let (file, line) = location.source_line().map(|it| (it.file.to_string(), it.line)).unzip();
             let (module, file_address) = (location.module().name().to_owned(), location.file_address());
             Some(Place { module, file_address, symbol, symbol_offset, file, line })
-        }))
+        };
+        py.detach(|| self.0.look_up(find)).map_err(exception)
     }
 }

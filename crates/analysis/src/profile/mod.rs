@@ -18,7 +18,7 @@ use self::sums::{ModuleSum, Sums};
 use crate::functions::{Catalog, Function, FunctionId, Functions, Namer};
 use crate::samples::{SLEEP, Samples};
 use crate::spread::Spread;
-use crate::stacks::{Excerpt, FirstPass, Index, SKETCH_BYTES, StackOptions, Weight};
+use crate::stacks::{Excerpt, FirstPass, Index, StackOptions, Weight};
 use crate::timing::Timing;
 
 /// What each function and module cost, summed over any number of recordings.
@@ -99,7 +99,7 @@ impl Profile {
 
     /// Decodes the selected trace, and adds its costs.
     pub fn add(&mut self, recording: &Recording) -> Summary {
-        self.add_after(recording, &Arc::clone(&self.catalog), FirstPass::Due { room: SKETCH_BYTES })
+        self.add_after(recording, &Arc::clone(&self.catalog), FirstPass::default())
     }
 
     /// `catalog` is the profile's own.
@@ -255,6 +255,7 @@ mod tests {
     use unspool_testkit::pt::Scenario;
 
     use super::*;
+    use crate::stacks::SKETCH_BYTES;
 
     #[test]
     fn jobs_whose_sketches_do_not_fit_are_decoded_again() {

@@ -12,7 +12,7 @@ use super::counter::{Counter, LegCosts};
 use super::sums::{FunctionSum, Sums};
 use crate::functions::{Catalog, FunctionId, SavedFunctions};
 use crate::spread::Histogram;
-use crate::stacks::{FirstPass, JobsDraft, SKETCH_BYTES, StackOptions, Weight};
+use crate::stacks::{JobsDraft, StackOptions, Weight};
 use crate::sum::{Origins, Reopen};
 use crate::timing::Timing;
 
@@ -154,12 +154,7 @@ impl ProfileDraft {
             counter.sums.merge(catalog, sums_of(catalog, &ids, counted.costs, counted.module_totals));
             all.append(jobs, &ids);
         }
-        let first_pass = all.into_first_pass(recording, vec![counter]);
-        let summary = profile.add_after(
-            recording,
-            catalog,
-            first_pass.unwrap_or(FirstPass::Due { room: SKETCH_BYTES }),
-        );
+        let summary = profile.add_after(recording, catalog, all.into_first_pass(recording, vec![counter]));
         Ok((profile, summary))
     }
 }

@@ -39,7 +39,7 @@ impl Index<'_> {
     }
 
     /// The place of each job's first needed stay among some, and that job.
-    fn first_needed_stays(&self, places: Range<usize>) -> impl Iterator<Item = (usize, usize)> {
+    pub(super) fn first_needed_stays(&self, places: Range<usize>) -> impl Iterator<Item = (usize, usize)> {
         let mut is_listed = vec![false; self.jobs.len()];
         let needed = places.filter(|&place| self.is_needed(self.order[place]));
         let with_jobs = needed.map(|place| (place, self.stays[self.order[place]].job as usize));

@@ -35,7 +35,9 @@ pub(crate) use frame::{Frame, NodeId, Origin};
 pub(crate) use index::{FirstPass, Index};
 #[cfg(feature = "sums")]
 pub(crate) use index::{JobsDraft, Renumber};
-pub(crate) use legs::{LegObserver, SKETCH_BYTES, STAND_IN};
+#[cfg(test)]
+pub(crate) use legs::SKETCH_BYTES;
+pub(crate) use legs::{LegObserver, STAND_IN};
 pub(crate) use positions::Positions;
 pub(crate) use seek::StackAt;
 pub(crate) use steps::CallInstruction;

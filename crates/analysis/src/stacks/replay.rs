@@ -39,14 +39,14 @@ impl<'a> Index<'a> {
     /// Those that hold a needed stay, in the order of the first such, and then those that only have gaps or events to
     /// add to the summary.
     pub(super) fn needed_jobs(&self) -> Vec<usize> {
-        let with_stays = self
-            .order
-            .iter()
-            .filter(|&&stay| self.is_needed(stay))
-            .map(|&stay| self.stays[stay].job as usize);
-        let selected = (0..self.jobs.len()).filter(|&job| self.recording.is_job_selected(&self.jobs[job]));
-        let mut is_listed = vec![false; self.jobs.len()];
-        with_stays.chain(selected).filter(|&job| !std::mem::replace(&mut is_listed[job], true)).collect()
+        let with_stays = self.first_needed_stays(0..self.order.len()).map(|(_, job)| job);
+        let others = (0..self.jobs.len())
+            .filter(|&job| !self.has_needed_stay(job) && self.recording.is_job_selected(&self.jobs[job]));
+        with_stays.chain(others).collect()
+    }
+
+    fn has_needed_stay(&self, job: usize) -> bool {
+        (self.first_stays[job]..self.first_stays[job + 1]).any(|stay| self.is_needed(stay))
     }
 
     /// Starts the recording's progress afresh for some jobs, and returns how many threads to decode them on.
@@ -144,10 +144,9 @@ impl<'a> Index<'a> {
             is_right.then_some(observer)
         });
         observers.extend(shares.into_iter().collect::<Option<Vec<_>>>()?);
-        let is_needed =
-            |job: usize| (self.first_stays[job]..self.first_stays[job + 1]).any(|stay| self.is_needed(stay));
-        let others: Vec<_> =
-            (0..self.jobs.len()).filter(|&job| sketches[job].is_none() && is_needed(job)).collect();
+        let others: Vec<_> = (0..self.jobs.len())
+            .filter(|&job| sketches[job].is_none() && self.has_needed_stay(job))
+            .collect();
         drop(sketches);
         if !others.is_empty() {
             observers.extend(self.replay_jobs(&others, new_observer).0);

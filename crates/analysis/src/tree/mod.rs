@@ -19,7 +19,7 @@ pub(crate) use self::saved::{SavedTree, TreeDraft};
 use self::threads::{Label, Threads};
 use self::trie::{MAX_DEPTH, MAX_NODES, Stored, Trie};
 use crate::functions::{Catalog, Function, Functions};
-use crate::stacks::{Excerpt, FirstPass, Index, SKETCH_BYTES, StackOptions, Weight};
+use crate::stacks::{Excerpt, FirstPass, Index, StackOptions, Weight};
 use crate::timing::Timing;
 
 /// What each distinct call stack of each thread cost, summed over any number of recordings.
@@ -80,7 +80,7 @@ impl CallTree {
 
     /// Decodes the selected trace, and adds its stacks. Those of exception trace have only time, so they always get that.
     pub fn add(&mut self, recording: &Recording) -> Summary {
-        self.add_after(recording, &Arc::clone(&self.catalog), FirstPass::Due { room: SKETCH_BYTES })
+        self.add_after(recording, &Arc::clone(&self.catalog), FirstPass::default())
     }
 
     fn options_for(&self, recording: &Recording) -> StackOptions {

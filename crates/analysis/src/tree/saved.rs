@@ -12,7 +12,7 @@ use super::legs::LegStacks;
 use super::threads::Threads;
 use super::trie::{MAX_NODES, Trie};
 use crate::functions::{FunctionId, SavedFunctions};
-use crate::stacks::{FirstPass, JobsDraft, SKETCH_BYTES, StackOptions, Weight};
+use crate::stacks::{JobsDraft, StackOptions, Weight};
 use crate::sum::{Origins, Reopen};
 use crate::timing::Timing;
 
@@ -93,9 +93,7 @@ impl TreeDraft {
         for TreeDraft { functions, jobs } in drafts {
             all.append(jobs, &functions.adopt(catalog, recording)?);
         }
-        let first_pass = all.into_first_pass(recording, Vec::new());
-        let summary =
-            tree.add_after(recording, catalog, first_pass.unwrap_or(FirstPass::Due { room: SKETCH_BYTES }));
+        let summary = tree.add_after(recording, catalog, all.into_first_pass(recording, Vec::new()));
         Ok((tree, summary))
     }
 }

@@ -44,9 +44,17 @@ impl Opened {
         Ok(Opened { path: path.to_owned(), recording: Arc::new(session.recording), stamps })
     }
 
-    /// The recording, for what decodes nothing.
+    /// The recording, for what reads none of its files.
     pub fn recording(&self) -> &Recording {
         &self.recording
+    }
+
+    /// Lends it for reading its binaries, unless one of its files has been written over.
+    pub fn look_up<T>(&self, read: impl FnOnce(&Recording) -> T) -> Result<T> {
+        self.stamps.check()?;
+        let result = read(&self.recording);
+        self.stamps.note(&self.recording);
+        Ok(result)
     }
 
     /// Fails if [`Opened::new`] would not take these options.

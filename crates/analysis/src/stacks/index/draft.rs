@@ -76,18 +76,21 @@ impl<A: Renumber> JobsDraft<A> {
         self.has_flow |= other.has_flow;
     }
 
-    /// The first pass, of which `observers` hold the rest, if these are just the jobs of the recording and within the limit.
+    /// The first pass, of which `observers` hold the rest. It is still due unless these are just the jobs of the
+    /// recording, and within the limit.
     pub(crate) fn into_first_pass<O: LegObserver<Aside = A>>(
         mut self,
         recording: &Recording,
         observers: Vec<O>,
-    ) -> Option<FirstPass<O>> {
+    ) -> FirstPass<O> {
         let stays = self.summaries.iter().flat_map(|job| &job.stays);
         let size: usize = stays.map(|stay| stay.barriers.len() + stay.opened.len()).sum();
         let is_whole = jobs_of(recording, &whole_processes(recording)).iter().map(key).eq(self.keys);
+        if !is_whole || size > MAX_SIZE {
+            return FirstPass::default();
+        }
         self.summaries.iter_mut().for_each(|job| job.summary.has_flow = self.has_flow);
-        let sketched = Sketched { observers, sketches: self.sketches };
-        (is_whole && size <= MAX_SIZE).then_some(FirstPass::Done(self.summaries, sketched))
+        FirstPass::Done(self.summaries, Sketched { observers, sketches: self.sketches })
     }
 }
 

@@ -7,7 +7,7 @@ use unspool_recording::{Job, Summary};
 
 use super::summary::{StaySummary, Summariser};
 use super::{Index, MAX_SIZE};
-use crate::stacks::legs::{LegObserver, Sketch};
+use crate::stacks::legs::{LegObserver, SKETCH_BYTES, Sketch};
 use crate::stacks::steps::{StepWorker, enough_if};
 
 /// How an index gets its first pass.
@@ -17,6 +17,12 @@ pub(crate) enum FirstPass<O: LegObserver> {
     /// From other processes, with a summary for each job.
     #[cfg_attr(not(feature = "sums"), expect(dead_code))]
     Done(Vec<JobSummary>, Sketched<O>),
+}
+
+impl<O: LegObserver> Default for FirstPass<O> {
+    fn default() -> FirstPass<O> {
+        FirstPass::Due { room: SKETCH_BYTES }
+    }
 }
 
 #[cfg_attr(feature = "sums", derive(serde::Serialize, serde::Deserialize))]
